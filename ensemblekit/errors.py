@@ -1,0 +1,50 @@
+"""Every error that a user can cause."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class EnsembleKitError(Exception):
+    """Something that the user can mend. The message names the cause."""
+
+
+class SpecError(EnsembleKitError):
+    """A spec, or parts composed in Python, that cannot work."""
+
+    def __init__(self, message: str, option: str | None = None) -> None:
+        super().__init__(message)
+        self.option = option  # lets the spec reader point at that option's line
+
+
+class DataError(EnsembleKitError):
+    """A table, column or cell that cannot be used."""
+
+
+class ModelFileError(EnsembleKitError):
+    """A model file that is damaged, too new, or needs a missing plugin."""
+
+
+class PluginError(EnsembleKitError):
+    """A plugin that failed to load, or a part that raised or broke its contract."""
+
+
+def suggest(name: object, valid: Iterable[object]) -> str:
+    """Return a sentence, with a leading space, that offers the nearest valid name or else lists a few."""
+    names = [str(each) for each in valid]
+    if nearest := difflib.get_close_matches(str(name), names, n=1):
+        return f" Did you mean `{nearest[0]}`?"
+    shown = ", ".join(f"`{each}`" for each in names[:20])
+    return f" Choose from {shown}{', ...' if len(names) > 20 else '.'}" if names else ""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or name the extra that provides it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise EnsembleKitError(
+            f"This needs `{module}`, which comes with ensemblekit's `{extra}` extra. "
+            f"In a checkout, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,38 @@
+"""The base of everything that a model file can hold."""
+
+from typing import Any, ClassVar
+
+import attrs
+
+_TRANSIENT = "ensemblekit.transient"
+
+
+class Stored:
+    """An attrs class that is saved and loaded with no code of its own.
+
+    Fields may hold None, booleans, numbers, text, bytes, numeric arrays, other `Stored` objects, and tuples
+    and dicts of those. A model file can name no class but these, so loading one imports nothing. Loading
+    calls `__init__`, so validators and `__attrs_post_init__` see every stored value.
+    """
+
+    __slots__ = ()
+    stored_classes: ClassVar[dict[str, type["Stored"]]] = {}
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        Stored.stored_classes[stored_name(cls)] = cls
+
+
+def stored_name(cls: type) -> str:
+    """Return `package.Class`. Modules are left out, so that a class can move within its package."""
+    return f"{cls.__module__.partition('.')[0]}.{cls.__name__}"
+
+
+def transient() -> Any:
+    """Declare a field that is not saved, and is None after loading."""
+    return attrs.field(default=None, repr=False, eq=False, metadata={_TRANSIENT: True})
+
+
+def stored_fields(cls: type) -> list["attrs.Attribute[Any]"]:
+    """Return the fields of an attrs class that a model file holds."""
+    return [field for field in attrs.fields(cls) if field.init and _TRANSIENT not in field.metadata]

@@ -1,0 +1,129 @@
+"""The shared table: converted once, then seen by every job through views that copy nothing."""
+
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import attrs
+import numpy as np
+
+from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.errors import SpecError, suggest
+from ensemblekit.stored import Stored
+
+T = TypeVar("T")
+
+
+@attrs.frozen
+class Feature(Stored):
+    """One column of a table: numbers, or codes into `categories`."""
+
+    name: str
+    categories: tuple[str, ...] | None = None
+    source: str | None = None  # the user's column that this was derived from, such as a date
+
+
+class Store:
+    """The values behind a table and all its views, and what learners have derived from them.
+
+    `values` is (rows, features), float32 or float64, contiguous in either order. NaN is a gap or an unseen
+    category. `groups` (codes), `times` and `exposure` have one entry per row.
+    """
+
+    __slots__ = ("__weakref__", "_derived", "_lock", "exposure", "features", "groups", "times", "values")
+
+    def __init__(
+        self,
+        values: Array,
+        features: tuple[Feature, ...],
+        groups: Ints | None = None,
+        times: Floats | None = None,
+        exposure: Floats | None = None,
+    ) -> None:
+        self.values, self.features = values, features
+        self.groups, self.times, self.exposure = groups, times, exposure
+        self._derived: dict[Hashable, Any] = {}
+        self._lock = threading.RLock()
+
+    def derive(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return `make()`, computed once however many jobs and threads ask for `key`."""
+        if key not in self._derived:
+            with self._lock:
+                if key not in self._derived:
+                    self._derived[key] = make()
+        found: T = self._derived[key]
+        return found
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (self.values, self.features, self.groups, self.times, self.exposure)
+
+
+class Table:
+    """Some rows and columns of a store. None stands for all of them, in order."""
+
+    __slots__ = ("columns", "rows", "store")
+
+    def __init__(self, store: Store, rows: Ints | None = None, columns: Ints | None = None) -> None:
+        self.store, self.rows, self.columns = store, rows, columns
+
+    @classmethod
+    def of(cls, values: Array, features: Sequence[Feature] | None = None) -> "Table":
+        """Wrap a matrix. Without `features`, its columns are numbers named x0, x1 and so on."""
+        if values.dtype not in (np.float32, np.float64):
+            values = values.astype(np.float64)
+        if features is None:
+            features = [Feature(f"x{j}") for j in range(values.shape[1])]
+        return cls(Store(values if values.flags.forc else np.ascontiguousarray(values), tuple(features)))
+
+    def __len__(self) -> int:
+        return len(self.store.values if self.rows is None else self.rows)
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        features = self.store.features
+        return features if self.columns is None else tuple(features[j] for j in self.columns)
+
+    @property
+    def groups(self) -> Ints | None:
+        return self._per_row(self.store.groups)
+
+    @property
+    def times(self) -> Floats | None:
+        return self._per_row(self.store.times)
+
+    @property
+    def exposure(self) -> Floats | None:
+        return self._per_row(self.store.exposure)
+
+    def take(self, rows: Ints) -> "Table":
+        """Return a view of the rows at these positions."""
+        return Table(self.store, rows if self.rows is None else self.rows[rows], self.columns)
+
+    def select(self, columns: Ints) -> "Table":
+        """Return a view of the columns at these positions."""
+        return Table(self.store, self.rows, columns if self.columns is None else self.columns[columns])
+
+    def positions(self, names: Sequence[str]) -> Ints:
+        """Return the positions of the named columns. A date's name stands for all that it became."""
+        features = self.features
+        found: dict[int, None] = {}
+        for name in names:
+            matches = [j for j, feature in enumerate(features) if name in (feature.name, feature.source)]
+            if not matches:
+                known = [feature.name for feature in features]
+                raise SpecError(f"There is no feature column `{name}`.{suggest(name, known)}")
+            found.update(dict.fromkeys(matches))
+        return np.array(list(found), np.intp)
+
+    def matrix(self) -> Floats:
+        """Return the values as float64, (rows, features). It may be the user's own array: do not write."""
+        values = self.store.values if self.rows is None else self.store.values[self.rows]
+        return np.asarray(values if self.columns is None else values[:, self.columns], np.float64)
+
+    def with_values(self, values: Array, features: Sequence[Feature] | None = None) -> "Table":
+        """Return a table of other columns for the same rows, which keep their groups, times and exposure."""
+        store = Table.of(values, features).store
+        return Table(Store(store.values, store.features, self.groups, self.times, self.exposure))
+
+    def _per_row(self, values: Array | None) -> Array | None:
+        return values if values is None or self.rows is None else values[self.rows]
