@@ -22,6 +22,14 @@ class DataError(EnsembleKitError):
     """A table, column or cell that cannot be used."""
 
 
+class RowError(DataError):
+    """A row that a part cannot use. `ek.fit` turns the row's id into its place in the user's data."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
+
+
 class ModelFileError(EnsembleKitError):
     """A model file that is damaged, too new, or needs a missing plugin."""
 

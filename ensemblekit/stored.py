@@ -12,7 +12,7 @@ class Stored:
 
     Fields may hold None, booleans, numbers, text, bytes, numeric arrays, other `Stored` objects, and tuples
     and dicts of those. A model file can name no class but these, so loading one imports nothing. Loading
-    calls `__init__`, so validators and `__attrs_post_init__` see every stored value.
+    calls `__init__`, and then `verify`.
     """
 
     __slots__ = ()
@@ -21,6 +21,9 @@ class Stored:
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         Stored.stored_classes[stored_name(cls)] = cls
+
+    def verify(self) -> None:
+        """Raise ValueError if these values, just read from a file, would be unsafe to use."""
 
 
 def stored_name(cls: type) -> str:

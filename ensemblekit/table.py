@@ -12,6 +12,7 @@ from ensemblekit.errors import SpecError, suggest
 from ensemblekit.stored import Stored
 
 T = TypeVar("T")
+_ALL_ROWS = np.empty(0, np.int64)
 
 
 @attrs.frozen
@@ -27,10 +28,9 @@ class Store:
     """The values behind a table and all its views, and what learners have derived from them.
 
     `values` is (rows, features), float32 or float64, contiguous in either order. NaN is a gap or an unseen
-    category. `groups` (codes), `times` and `exposure` have one entry per row.
+    category. `groups` (codes), `times` and `exposure` have one entry per row, as has `origin`: where a store
+    was computed from another, it holds each row's position in the user's table.
     """
-
-    __slots__ = ("__weakref__", "_derived", "_lock", "exposure", "features", "groups", "times", "values")
 
     def __init__(
         self,
@@ -39,9 +39,11 @@ class Store:
         groups: Ints | None = None,
         times: Floats | None = None,
         exposure: Floats | None = None,
+        origin: Ints | None = None,
     ) -> None:
         self.values, self.features = values, features
-        self.groups, self.times, self.exposure = groups, times, exposure
+        self.groups, self.times, self.exposure, self.origin = groups, times, exposure, origin
+        self.filled = False  # it came through the filler, as will all later rows: no gaps, no categories
         self._derived: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 
@@ -55,7 +57,8 @@ class Store:
         return found
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Store, (self.values, self.features, self.groups, self.times, self.exposure)
+        per_row = self.groups, self.times, self.exposure, self.origin
+        return Store, (self.values, self.features, *per_row), {"filled": self.filled}
 
 
 class Table:
@@ -95,6 +98,12 @@ class Table:
     def exposure(self) -> Floats | None:
         return self._per_row(self.store.exposure)
 
+    @property
+    def ids(self) -> Ints:
+        """Each row's identity, which is the same at every depth of nesting."""
+        rows = np.arange(len(self)) if self.rows is None else self.rows
+        return rows if self.store.origin is None else self.store.origin[rows]
+
     def take(self, rows: Ints) -> "Table":
         """Return a view of the rows at these positions."""
         return Table(self.store, rows if self.rows is None else self.rows[rows], self.columns)
@@ -104,15 +113,14 @@ class Table:
         return Table(self.store, self.rows, columns if self.columns is None else self.columns[columns])
 
     def positions(self, names: Sequence[str]) -> Ints:
-        """Return the positions of the named columns. A date's name stands for all that it became."""
+        """Return the positions of those named columns that are in view. A date stands for all it became."""
         features = self.features
         found: dict[int, None] = {}
         for name in names:
-            matches = [j for j, feature in enumerate(features) if name in (feature.name, feature.source)]
-            if not matches:
-                known = [feature.name for feature in features]
+            if not any(name in (feature.name, feature.source) for feature in self.store.features):
+                known = [feature.name for feature in self.store.features]
                 raise SpecError(f"There is no feature column `{name}`.{suggest(name, known)}")
-            found.update(dict.fromkeys(matches))
+            found |= {j: None for j, feature in enumerate(features) if name in (feature.name, feature.source)}
         return np.array(list(found), np.intp)
 
     def matrix(self) -> Floats:
@@ -120,10 +128,22 @@ class Table:
         values = self.store.values if self.rows is None else self.store.values[self.rows]
         return np.asarray(values if self.columns is None else values[:, self.columns], np.float64)
 
+    def flat(self) -> tuple[Array, Ints, int, int]:
+        """Return the store for a kernel: its values, the rows in view (empty for all), and the two steps.
+
+        Row i of the store's column j is at `i * row_step + j * column_step`. Whatever the order or the
+        flags of the user's array, the types are the same, so a kernel compiles once for each precision.
+        """
+        values = self.store.values
+        flat = values.ravel("K")
+        flat.setflags(write=False)
+        rows = _ALL_ROWS if self.rows is None else np.require(self.rows, np.int64, "CW")
+        return (flat, rows, values.shape[1], 1) if values.flags.c_contiguous else (flat, rows, 1, len(values))
+
     def with_values(self, values: Array, features: Sequence[Feature] | None = None) -> "Table":
         """Return a table of other columns for the same rows, which keep their groups, times and exposure."""
         store = Table.of(values, features).store
-        return Table(Store(store.values, store.features, self.groups, self.times, self.exposure))
+        return Table(Store(store.values, store.features, self.groups, self.times, self.exposure, self.ids))
 
     def _per_row(self, values: Array | None) -> Array | None:
         return values if values is None or self.rows is None else values[self.rows]

@@ -3,8 +3,10 @@
 from typing import ClassVar, Literal
 
 import attrs
+import numpy as np
 
 from ensemblekit.arrays import Floats, Ints
+from ensemblekit.errors import SpecError, suggest
 
 Kind = Literal["classification", "regression"]
 KINDS: tuple[Kind, ...] = ("classification", "regression")
@@ -24,6 +26,18 @@ class Classes:
 
     def take(self, rows: Ints) -> "Classes":
         return Classes(self.values[rows], self.labels)
+
+    def code_of(self, label: str) -> int:
+        """Return the code of a label that an option names. `true` finds `True`, and `1` finds `1.0`."""
+        for same in (str, lambda text: text.casefold().removesuffix(".0")):
+            if codes := [code for code, each in enumerate(self.labels) if same(each) == same(label)]:
+                return codes[0]
+        raise SpecError(f"There is no class `{label}`.{suggest(label, self.labels)}")
+
+    def balancing(self, weights: Floats) -> Floats:
+        """Return the factor for each class that would give all classes the same weight."""
+        totals = np.bincount(self.values, weights, self.outputs)
+        return np.divide(totals.mean(), totals, out=np.ones(self.outputs), where=totals > 0)
 
 
 @attrs.frozen(eq=False)

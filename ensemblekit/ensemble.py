@@ -1,0 +1,169 @@
+"""An ensemble is a learner made of four parts, so that anything nests in anything."""
+
+import time
+from typing import Any, Literal
+
+import attrs
+import numpy as np
+
+from ensemblekit.arrays import Floats
+from ensemblekit.ensemble_model import ClassBalance, EnsembleModel
+from ensemblekit.errors import DataError, RowError, SpecError
+from ensemblekit.folds import hold_out
+from ensemblekit.job import Job, derive_seed
+from ensemblekit.loop import run
+from ensemblekit.monitor import EarlyStopping
+from ensemblekit.pairing import check_pairing, shared_constraints
+from ensemblekit.parts.combiner import Combiner
+from ensemblekit.parts.learner import Abilities, Learner
+from ensemblekit.parts.loss import Loss
+from ensemblekit.parts.part import Count, Positive
+from ensemblekit.parts.recipe import Recipe, Task
+from ensemblekit.parts.updater import Updater
+from ensemblekit.registry import create, name_of
+from ensemblekit.targets import KINDS, Classes, Gradients, Kind
+
+
+@attrs.frozen(kw_only=True)
+class Ensemble(Learner):
+    """Members fitted in rounds, and combined into one model.
+
+    Options:
+        learner: How a member is fitted: one learner, or a list of them.
+        loss: What a wrong score costs. By default, the updater's usual loss.
+        updater: What each round's members see. By default, the combiner's usual updater.
+        combiner: How the members make one prediction. By default, the updater's usual combiner.
+        rounds: The number of rounds, or with `early_stopping` the most. By default 100, or one per learner.
+        early_stopping: Stop once held-out rows no longer gain, and keep the best round.
+        class_weight: A weight for each label, or `balanced`. It moves the labels, not the probabilities.
+        time_limit: Seconds after which this ensemble and all inside it stop, keeping the rounds so far.
+    """
+
+    learner: Learner | tuple[Learner, ...]
+    loss: Loss | None = None
+    updater: Updater[Any] | None = None
+    combiner: Combiner | None = None
+    rounds: Count | None = None
+    early_stopping: EarlyStopping | None = None
+    class_weight: Literal["balanced"] | dict[str, Positive] | None = None
+    time_limit: Positive | None = None
+    _recipes: dict[Kind, Recipe | SpecError] = attrs.field(init=False, factory=dict, eq=False, repr=False)
+
+    def validate(self) -> None:
+        if self.learner == ():
+            raise SpecError("An ensemble needs at least one learner.", "learner")
+        if self.updater is None and self.combiner is None:
+            raise SpecError("An ensemble needs an `updater`, a `combiner`, or both.")
+        for kind in KINDS:
+            try:
+                self._recipes[kind] = self._settle(kind)
+            except SpecError as error:
+                self._recipes[kind] = error
+        errors = [each for each in self._recipes.values() if isinstance(each, SpecError)]
+        if len(errors) == len(KINDS):
+            raise SpecError(" ".join(dict.fromkeys(map(str, errors))), errors[0].option or errors[1].option)
+
+    def recipe(self, kind: Kind) -> Recipe:
+        """Return the parts that would do this kind of task, or raise the reason that they cannot."""
+        recipe = self._recipes[kind]
+        if isinstance(recipe, SpecError):
+            raise SpecError(str(recipe), recipe.option)
+        return recipe
+
+    def check(self, kind: Kind) -> None:
+        self.recipe(kind)
+        super().check(kind)
+
+    def abilities(self, kind: Kind) -> Abilities:
+        recipe = self.recipe(kind)
+        return Abilities(
+            kinds=tuple(each for each in KINDS if isinstance(self._recipes[each], Recipe)),
+            gaps=True,
+            categories=True,
+            probabilities=kind == "regression" or recipe.combiner.gives_probabilities(recipe),
+            monotone=shared_constraints(recipe),
+        )
+
+    def fit(self, job: Job) -> EnsembleModel:
+        recipe, stopping = self.recipe(job.target.kind), self.early_stopping
+        if self.time_limit is not None:
+            job = attrs.evolve(job, deadline=min(job.deadline or np.inf, time.time() + self.time_limit))
+        favour = self._class_weights(job)
+        if recipe.loss is not None:
+            _check_target(recipe.loss, job)
+            loss, weights = recipe.loss.prepare(job)
+            recipe, job = attrs.evolve(recipe, loss=loss), attrs.evolve(job, weights=weights)
+        # Only under a loss do weighted rows tilt the probabilities by a known factor, which can be undone.
+        balance = ClassBalance(favour if recipe.combiner.reads_contributions else None, favour)
+        if balance.tilt is not None:
+            job = _tilted(job, balance.tilt)
+        if stopping is None or job.validation is not None:
+            return run(Task(recipe, job), stopping, balance)
+
+        inside, outside = hold_out(job, stopping.share, derive_seed(job.seed, -5))
+        trial = attrs.evolve(job.take(inside), validation=job.take(outside))
+        if not stopping.refit:
+            return attrs.evolve(run(Task(recipe, trial), stopping, balance), out_of_bag=None)
+        # What is being continued saw all the rows, so only the second fit can start from it.
+        found = run(Task(recipe, attrs.evolve(trial, resume=None)), stopping, balance)
+        best = max(1, len(found.record.rounds))
+        if job.deadline is not None and time.time() > job.deadline:
+            return attrs.evolve(found, out_of_bag=None)
+        model = run(Task(attrs.evolve(recipe, rounds=best), job), None, balance)
+        if len(model.record.rounds) < best:
+            return attrs.evolve(found, out_of_bag=None) if job.deadline is not None else model
+        reason = f"{found.stop_reason}; then {best} rounds were fitted on all the rows"
+        return attrs.evolve(model, history=found.history, stop_reason=reason)
+
+    def _settle(self, kind: Kind) -> Recipe:
+        learners = self.learner if isinstance(self.learner, tuple) else (self.learner,)
+        updater = self.updater or create(Updater, self.combiner.updater if self.combiner else "")
+        combiner = self.combiner or create(Combiner, updater.combiner)
+        usual_loss = updater.usual_loss(kind) if kind in updater.kinds else None
+        loss = self.loss or (create(Loss, usual_loss) if usual_loss else None)
+        recipe = Recipe(
+            kind, learners, loss, updater, combiner, self.rounds or updater.usual_rounds(len(learners))
+        )
+        check_pairing(recipe)
+        if self.class_weight is not None and kind != "classification":
+            raise SpecError("`class_weight` is for classification.", "class_weight")
+        if metric := self.early_stopping and self.early_stopping.metric:
+            if kind not in metric.kinds:
+                raise SpecError(f"The metric `{name_of(metric)}` is not for {kind}.", "early_stopping")
+            if metric.needs_probabilities and not combiner.gives_probabilities(recipe):
+                raise SpecError(f"The metric `{name_of(metric)}` needs probabilities.", "early_stopping")
+        return recipe
+
+    def _class_weights(self, job: Job) -> Floats | None:
+        if self.class_weight is None or not isinstance(job.target, Classes):
+            return None
+        if isinstance(self.class_weight, str):
+            return job.target.balancing(job.weights)
+        weights = np.ones(job.target.outputs)
+        for label, weight in self.class_weight.items():
+            weights[job.target.code_of(label)] = weight
+        return weights
+
+
+def _tilted(job: Job, tilt: Floats) -> Job:
+    assert isinstance(job.target, Classes)
+    weights = job.weights * tilt[job.target.values]
+    validation = job.validation
+    if validation is not None and isinstance(validation.target, Classes):
+        validation = attrs.evolve(validation, weights=validation.weights * tilt[validation.target.values])
+    return attrs.evolve(job, weights=weights / weights.mean(), validation=validation)
+
+
+def _check_target(loss: Loss, job: Job) -> None:
+    target = job.target
+    assert not isinstance(target, Gradients)
+    if isinstance(target, Classes):
+        if target.outputs > 2 and not loss.many_classes:
+            raise DataError(f"The loss `{name_of(loss)}` takes two classes, but there are {target.outputs}.")
+    elif not (inside := loss.targets.holds(target.values)).all():
+        row = int(inside.argmin())
+        value = target.values[row] * (1 if job.table.exposure is None else job.table.exposure[row])
+        message = (
+            f"the loss `{name_of(loss)}` needs targets that are {loss.targets}, but this one is {value:g}."
+        )
+        raise RowError(message, int(job.table.ids[row]))

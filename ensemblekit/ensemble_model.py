@@ -1,0 +1,99 @@
+"""A fitted ensemble: its members, how they combine, and how training went."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import attrs
+
+from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.parts.learner import Model
+from ensemblekit.parts.recipe import Recipe
+from ensemblekit.parts.record import Record
+from ensemblekit.registry import name_of
+from ensemblekit.stored import Stored, transient
+from ensemblekit.table import Table
+from ensemblekit.trees import Trees
+
+
+@attrs.frozen(eq=False)
+class ClassBalance(Stored):
+    """Factors by class: those that skewed training, to be undone, and those that sway the choice of label."""
+
+    tilt: Floats | None = None
+    favour: Floats | None = None
+
+    def corrected(self, outputs: Floats) -> Floats:
+        if self.tilt is None:
+            return outputs
+        outputs = outputs / self.tilt
+        corrected: Floats = outputs / outputs.sum(axis=1, keepdims=True)
+        return corrected
+
+    def favoured(self, outputs: Floats) -> Floats:
+        return outputs if self.favour is None else outputs * self.favour
+
+
+@attrs.frozen(eq=False, repr=False)
+class EnsembleModel(Model):
+    recipe: Recipe
+    record: Record
+    combined: Model
+    balance: ClassBalance
+    history: dict[str, Floats]
+    stop_reason: str
+    out_of_bag: Floats | None = transient()
+
+    def predict(self, table: Table) -> Floats:
+        return self.balance.corrected(self.combined.predict(table))
+
+    def scores(self, table: Table) -> Floats:
+        return self.combined.scores(table)
+
+    def decide(self, outputs: Floats) -> Ints:
+        return self.combined.decide(self.balance.favoured(outputs))
+
+    def trees(self) -> Trees | None:
+        return self.combined.trees() if self.balance.tilt is None else None
+
+    def score_trees(self) -> Trees | None:
+        return self.combined.score_trees()
+
+    def extra_outputs(self, table: Table) -> dict[str, Array]:
+        return self.combined.extra_outputs(table)
+
+    def diagnostics(self) -> dict[str, dict[str, Any]]:
+        return self.combined.diagnostics()
+
+    def first(self, rounds: int) -> Self:
+        """Return the model as it stood after this many rounds."""
+        if rounds >= len(self.record.rounds):
+            return self
+        record = self.record.first(rounds)
+        return attrs.evolve(
+            self,
+            record=record,
+            combined=self.recipe.combiner.shorten(self.combined, record, self.recipe),
+            history={name: column[:rounds] for name, column in self.history.items()},
+            stop_reason=f"cut to its first {rounds} rounds",
+            out_of_bag=None,
+        )
+
+    def staged(self, table: Table) -> Iterator[Floats]:
+        """Yield the outputs after each round."""
+        accumulator = None
+        for done, each in enumerate(self.record.rounds, start=1):
+            if done == 1 or each.replaces:
+                accumulator = self.recipe.combiner.accumulator(self.record.first(0), self.recipe, len(table))
+            if accumulator is None:
+                yield self.first(done).predict(table)
+                continue
+            for member in each.members:
+                accumulator.add(member.model.predict(table), member.weight)
+            yield self.balance.corrected(accumulator.outputs())
+
+    def __repr__(self) -> str:
+        learners = ", ".join(dict.fromkeys(name_of(learner) for learner in self.recipe.learners))
+        updater, combiner = name_of(self.recipe.updater), name_of(self.recipe.combiner)
+        return (
+            f"<ensemble of {len(self.record.members)} ({learners}): updater {updater}, combiner {combiner}>"
+        )

@@ -1,0 +1,61 @@
+"""The one step that turns gaps and categories into plain numbers, for learners that need them."""
+
+import attrs
+import numpy as np
+
+from ensemblekit.arrays import Floats, Ints
+from ensemblekit.job import Rows
+from ensemblekit.parts.learner import Encoder
+from ensemblekit.table import Feature, Table
+
+MAX_INDICATORS = 100  # for one column's commonest categories; the rest look like a gap
+
+
+@attrs.frozen(eq=False)
+class Filler(Encoder):
+    """Numbers with their gaps set to the mean, then a 0/1 column for each gap or category seen in training."""
+
+    numbers: Ints  # source columns, with their least, mean and greatest finite values
+    summary: Floats
+    gappy: Ints
+    indicated: Ints  # (source column, category code)
+    features: tuple[Feature, ...]
+
+    def apply(self, table: Table) -> Table:
+        source = table.matrix()
+        numbers = source[:, self.numbers]
+        if not np.isfinite(numbers).all():
+            least, mean, greatest = self.summary
+            numbers = np.nan_to_num(numbers, nan=mean, neginf=least, posinf=greatest)  # type: ignore[call-overload]
+        indicators = source[:, self.indicated[:, 0]] == self.indicated[:, 1]
+        return table.with_values(
+            np.hstack([numbers, np.isnan(source[:, self.gappy]), indicators]), self.features
+        )
+
+
+def fit_filler(rows: Rows) -> Filler:
+    """Return the filler for these rows. It also serves gaps that only later rows have."""
+    source, features = rows.table.matrix(), rows.table.features
+    numbers = np.array([j for j, feature in enumerate(features) if feature.categories is None], np.intp)
+    values = source if len(numbers) == len(features) else source[:, numbers]
+    finite = np.isfinite(values)
+    weights = finite * rows.weights[:, None]
+    mean = (np.where(finite, values, 0) * weights).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+    values = np.where(finite, values, mean)
+    gappy = numbers[np.isnan(source).any(axis=0)[numbers]]
+
+    made = [features[j] for j in numbers]
+    made += [Feature(f"{features[j].name} is missing", source=features[j].name) for j in gappy]
+    indicated = []
+    for j, feature in enumerate(features):
+        if feature.categories is not None:
+            counts = np.bincount(source[~np.isnan(source[:, j]), j].astype(np.intp))
+            common = np.sort(
+                np.argsort(-counts, kind="stable")[: min(MAX_INDICATORS, np.count_nonzero(counts))]
+            )
+            indicated += [(j, code) for code in common]
+            made += [
+                Feature(f"{feature.name} = {feature.categories[k]}", source=feature.name) for k in common
+            ]
+    summary = np.stack([values.min(axis=0), mean, values.max(axis=0)])
+    return Filler(numbers, summary, gappy, np.array(indicated, np.intp).reshape(-1, 2), tuple(made))

@@ -1,0 +1,168 @@
+"""`ek.fit`: from a spec and the user's data to a trained model."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ensemblekit.blame import blame_parts
+from ensemblekit.data import DataOptions, Dataset, read_training
+from ensemblekit.errors import DataError, EnsembleKitError, RowError, SpecError, suggest
+from ensemblekit.job import Job, Rows, equal_weights
+from ensemblekit.model import TrainedModel
+from ensemblekit.monitor import Callback, Progress
+from ensemblekit.parts.learner import Model
+from ensemblekit.spec import Spec, as_spec
+from ensemblekit.targets import Classes, Numbers
+from ensemblekit.threads import thread_budget
+from ensemblekit.training import train
+
+_PER_ROW = ("target", "weight", "exposure", "group", "time")
+
+
+def fit(
+    spec: Any,
+    data: Any,
+    target: Any = None,
+    *,
+    validation: Any = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    callbacks: Sequence[Callback] = (),
+    resume: TrainedModel | None = None,
+    **options: Any,
+) -> TrainedModel:
+    """Train a model.
+
+    Args:
+        spec: A bundled spec's name, a path, a dict, a `Spec` or a learner.
+        data: An array, a data frame or a path.
+        target: A column's name, or an array.
+        validation: Rows for the history and for early stopping: a table that has the target's column, or
+            a tuple `(data, target)`, to which a dict of `weight` and `exposure` arrays may be added.
+        seed: Overrides the spec's.
+        threads: The most threads to use. The model is the same with any number.
+        callbacks: Each is called with a `Progress` after every round.
+        resume: A model of the same spec and data with fewer rounds, to be continued.
+        **options: Any key of a spec's `data`. `weight`, `exposure`, `group` and `time` take arrays too.
+    """
+    with thread_budget(threads):
+        spec, dataset = read_for_spec(spec, data, target, seed=seed, **options)
+        held_out = None if validation is None else _validation_rows(dataset, validation)
+        return fit_dataset(spec, dataset, validation=held_out, callbacks=callbacks, resume=resume)
+
+
+def read_for_spec(
+    spec: Any, data: Any, target: Any = None, *, seed: int | None = None, **options: Any
+) -> tuple[Spec, Dataset]:
+    """Return the spec with these overrides in it, checked, and then the data read as it says."""
+    resolved = as_spec(spec)
+    options = {name: value for name, value in {"target": target, **options}.items() if value is not None}
+    for name in options:
+        if name not in (known := attrs.fields_dict(DataOptions)):
+            valid = [*known, "validation", "seed", "threads", "callbacks", "resume"]
+            raise SpecError(f"There is no keyword `{name}`.{suggest(name, valid)}")
+    given = {name: options[name] for name in _PER_ROW if not isinstance(options.get(name, ""), str)}
+    resolved = resolved.override(seed=seed, data=options | dict.fromkeys(given))
+    return resolved, read_training(data, resolved.data, given, resolved.kinds)
+
+
+def fit_dataset(
+    spec: Spec,
+    dataset: Dataset,
+    *,
+    validation: Rows | None = None,
+    callbacks: Sequence[Callback] = (),
+    resume: TrainedModel | None = None,
+) -> TrainedModel:
+    """Train on data that `read_for_spec` has read."""
+    job = job_for(spec, dataset)
+    if isinstance(job.target, Classes):
+        baseline = np.bincount(job.target.values, dataset.weights, job.target.outputs) / 1.0
+        baseline /= baseline.sum()
+    else:
+        assert isinstance(job.target, Numbers)
+        baseline = np.average(job.target.values, weights=job.weights if job.weighted else None, keepdims=True)
+
+    def trained(model: Model) -> TrainedModel:
+        return TrainedModel(spec, dataset.schema, model, baseline, dataset.notes)
+
+    if resume is not None:
+        _check_resumable(resume, spec, dataset)
+    job = attrs.evolve(
+        job,
+        validation=validation,
+        callbacks=tuple(_for_user(callback, trained) for callback in callbacks),
+        resume=resume and resume.fitted,
+    )
+    with naming_rows(dataset), blame_parts():
+        return trained(train(job).model)
+
+
+def job_for(spec: Spec, dataset: Dataset) -> Job:
+    """Return the job that fits the spec's model to all the rows."""
+    rows = rows_of(dataset)
+    return Job(rows.table, rows.target, rows.weights, spec.model, spec.seed)
+
+
+def rows_of(dataset: Dataset) -> Rows:
+    """Return the rows as learners see them: weights of mean one and, given an exposure, rates.
+
+    Fitting rates weighted by exposure is, for the Poisson loss, the same as an offset of its logarithm,
+    and it is right for every other learner too.
+    """
+    target, weights, exposure = dataset.target, dataset.weights, dataset.table.exposure
+    if weights is not None:
+        weights = weights / weights.max()  # so that the mean cannot overflow
+        weights = None if weights.min() == 1 else weights / weights.mean()
+    if exposure is not None and isinstance(target, Numbers):
+        target, weights = Numbers(target.values / exposure), exposure * (1 if weights is None else weights)
+    return Rows(dataset.table, target, equal_weights(len(dataset.table)) if weights is None else weights)
+
+
+@contextmanager
+def naming_rows(dataset: Dataset) -> Iterator[None]:
+    """Add, to an error about a row, that row's place in the user's data."""
+    try:
+        yield
+    except RowError as error:
+        raise DataError(f"{dataset.place(error.row)}: {error}") from None
+
+
+def _validation_rows(dataset: Dataset, validation: Any) -> Rows:
+    data, *rest = validation if isinstance(validation, tuple) and validation else (validation,)
+    if len(rest) > 2 or (len(rest) == 2 and not isinstance(rest[1], Mapping)):
+        raise DataError("`validation` must be a table, (data, target), or (data, target, {'weight': ...}).")
+    given = {**dict(zip(["target"], rest, strict=False)), **(rest[1] if len(rest) == 2 else {})}
+    rows = rows_of(dataset.schema.encode_labelled(data, given))
+    if isinstance(rows.target, Classes) and (rows.target.values < 0).any():
+        rows = rows.take(np.flatnonzero(rows.target.values >= 0))  # no round could get an unseen class right
+    if not len(rows):
+        raise DataError("No validation row has a label that the training rows have.")
+    return rows
+
+
+def _for_user(callback: Callback, trained: Callable[[Model], TrainedModel]) -> Callback:
+    if not callable(callback):
+        raise EnsembleKitError(f"A callback must be callable, but {callback!r} is not.")
+
+    def call(progress: Progress) -> bool | str | None:
+        return callback(attrs.evolve(progress, model=lambda: trained(progress.model())))
+
+    return call
+
+
+def _check_resumable(earlier: TrainedModel, spec: Spec, dataset: Dataset) -> None:
+    if not isinstance(earlier, TrainedModel) or earlier.ensemble is None:
+        raise EnsembleKitError("`resume` must be an ensemble that `ek.fit` or `ek.load` returned.")
+    if earlier.schema.fingerprint != dataset.schema.fingerprint:
+        raise DataError("A model can be continued only on the data that it was trained on.")
+    same_type = type(spec.model) is type(earlier.spec.model)
+    free: dict[str, Any] = {"rounds": None, "time_limit": None}
+    same = same_type and attrs.evolve(spec.model, **free) == attrs.evolve(earlier.spec.model, **free)
+    if not same or spec.seed != earlier.spec.seed:
+        raise SpecError(
+            "To continue a model, give its own spec and seed. Only `rounds` and `time_limit` may differ."
+        )

@@ -1,0 +1,110 @@
+"""What a learner is given, and what comes back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self
+
+import attrs
+import numpy as np
+
+from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.table import Table
+from ensemblekit.targets import Target
+
+if TYPE_CHECKING:
+    from ensemblekit.monitor import Callback
+    from ensemblekit.parts.learner import Encoder, Learner, Model
+    from ensemblekit.trees import Trees
+
+_MASK = 2**64 - 1
+
+
+def derive_seed(seed: int, *place: int) -> int:
+    """Return the seed of the stream at `place` under `seed`, mixed as SplitMix64 does."""
+    for key in place:
+        seed = (seed + (key + 1) * 0x9E3779B97F4A7C15) & _MASK
+        seed = ((seed ^ seed >> 30) * 0xBF58476D1CE4E5B9) & _MASK
+        seed = ((seed ^ seed >> 27) * 0x94D049BB133111EB) & _MASK
+        seed ^= seed >> 31
+    return seed
+
+
+def equal_weights(rows: int) -> Floats:
+    """Return ones that take no memory, and that `Rows.weighted` recognises."""
+    return np.broadcast_to(1.0, rows)
+
+
+@attrs.frozen(eq=False)
+class Rows:
+    """Rows of the shared table, with a target and a weight for each."""
+
+    table: Table
+    target: Target
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def weighted(self) -> bool:
+        """False if the weights are known to be all ones."""
+        return self.weights.strides != (0,)
+
+    def take(self, rows: Ints) -> Self:
+        """Return the rows at these positions."""
+        weights = self.weights[rows] if self.weighted else equal_weights(len(rows))
+        return attrs.evolve(self, table=self.table.take(rows), target=self.target.take(rows), weights=weights)
+
+
+@attrs.frozen(eq=False)
+class Job(Rows):
+    """One learner to be fitted to some rows. Learners see only positive weights, of mean about one."""
+
+    learner: Learner
+    seed: int = 0
+    columns: Ints | None = None  # the learner sees only these
+    folds: int = 0  # also fit on this many folds, for held-out outputs
+    fold_seed: int = 0  # jobs with the same rows and the same fold seed get the same folds
+    refit: bool = True  # False: with `folds`, fit only the folds' models, and let each stop early on its fold
+    left_out: tuple[Ints, Table] | None = None  # positions of rows that the job lacks, and those rows
+    validation: Rows | None = None
+    callbacks: tuple[Callback, ...] = ()
+    deadline: float | None = None  # as `time.time()` counts; inherited by every job inside this one
+    resume: Model | None = None  # what the same job gave earlier, with fewer rounds
+    encoders: tuple[Encoder, ...] = ()  # what the core has applied to reach `table`, the latest first
+
+    def random(self) -> np.random.Generator:
+        """Return this job's random stream, from its start."""
+        return np.random.default_rng(self.seed)
+
+
+@attrs.frozen(eq=False)
+class HeldOut:
+    """Outputs for rows that the model had not seen."""
+
+    rows: Ints  # positions among the job's rows (folds), or as the job's `left_out` gave them
+    outputs: Floats
+    models: tuple[Model, ...] = ()  # one for each fold
+
+
+@attrs.frozen(eq=False)
+class Fitted:
+    """A job's model, and what fitting it revealed."""
+
+    job: Job
+    model: Model
+    leaves: Ints | None = None  # if the model is `Trees`: (trees, rows), each row's leaf in each tree
+    held_out: HeldOut | None = None
+
+    @property
+    def trees(self) -> Trees | None:
+        """The model, if it is plain trees."""
+        trees = self.model.trees()
+        return trees if trees is self.model else None
+
+    def outputs(self, read: Callable[[Floats], Array] = np.asarray) -> Array:
+        """Return `read` of the model's outputs for the job's rows. `read` must treat each row alone."""
+        if self.leaves is not None and (trees := self.trees) is not None and trees.is_single:
+            return read(trees.values).take(self.leaves[0], axis=0)
+        return read(self.model.predict(self.job.table))

@@ -1,0 +1,97 @@
+"""The one loop that every ensemble method runs on."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import attrs
+
+from ensemblekit.arrays import Floats, Ints
+from ensemblekit.blame import blame_parts
+from ensemblekit.ensemble_model import ClassBalance, EnsembleModel
+from ensemblekit.executor import run_jobs
+from ensemblekit.job import Fitted
+from ensemblekit.monitor import EarlyStopping, Monitor
+from ensemblekit.parts.learner import Model
+from ensemblekit.parts.recipe import Task
+from ensemblekit.parts.record import Record, Round
+from ensemblekit.parts.updater import State, Updater
+from ensemblekit.threads import raise_if_cancelled
+from ensemblekit.training import train
+from ensemblekit.wrappers import Encoded
+
+
+def run(task: Task, stopping: EarlyStopping | None, balance: ClassBalance) -> EnsembleModel:
+    """Fit an ensemble. With `stopping`, the task's job must have validation rows."""
+    recipe, rounds = task.recipe, list[Round]()
+    with blame_parts(lambda: len(rounds) + 1):
+        state = recipe.updater.start(task)
+        balance = ClassBalance(_product(balance.tilt, state.tilt), _product(balance.favour, state.favour))
+        opening = Record(task.job.target.outputs, state.start)
+        monitor = Monitor(task, opening, stopping, partial(_adjust, task, balance))
+
+        def combine() -> Model:
+            return recipe.combiner.fit(attrs.evolve(opening, rounds=tuple(rounds)), task)
+
+        def finish(reason: str) -> EnsembleModel:
+            record = attrs.evolve(opening, rounds=tuple(map(_without_held_out, rounds)))
+            return EnsembleModel(recipe, record, combine(), balance, monitor.columns(), reason)
+
+        def snapshot() -> Model:
+            model: Model = finish("saved while still training")
+            for encoder in task.job.encoders:
+                model = Encoded(encoder, model)
+            return model
+
+        reason = None
+        for verdict in _rounds(recipe.updater, state):
+            if verdict.members:
+                rounds.append(verdict)
+                reason = monitor.observe(rounds, combine, snapshot)
+                if not recipe.combiner.held_out_folds():
+                    rounds[-1] = _without_held_out(verdict)
+            if reason := verdict.stop or reason or (None if verdict.members else "a round gave no member"):
+                break
+            raise_if_cancelled()
+
+        reason = reason or f"all {recipe.rounds} rounds were run"
+        if stopping and monitor.best_round < len(rounds):
+            del rounds[monitor.best_round :]
+            return finish(f"{reason}; round {monitor.best_round} was the best")
+        return attrs.evolve(finish(reason), out_of_bag=monitor.out_of_bag())
+
+
+def _rounds(updater: Updater[Any], state: State) -> Iterator[Round]:
+    """Yield each round's verdict: first those of the model being continued, then new ones."""
+    task, earlier = state.task, state.task.job.resume
+    saved = earlier.record.rounds[: task.recipe.rounds] if isinstance(earlier, EnsembleModel) else ()
+    for index, each in enumerate(saved):
+        yield updater.replay(state, index, each.members)
+    remaining = range(len(saved), task.recipe.rounds)
+    run_all = run_jobs if updater.independent else map
+    for fitted in run_all(partial(_fit_round, updater, state), remaining):
+        verdict = updater.update(state, fitted)
+        del fitted  # free its rows before the next round allocates its own
+        yield verdict
+
+
+def _fit_round(updater: Updater[Any], state: State, index: int) -> Sequence[Fitted]:
+    return list(run_jobs(train, updater.plan(state, index)))
+
+
+def _without_held_out(verdict: Round) -> Round:
+    if all(member.held_out is None for member in verdict.members):
+        return verdict
+    return attrs.evolve(verdict, members=tuple(attrs.evolve(each, held_out=None) for each in verdict.members))
+
+
+def _adjust(task: Task, balance: ClassBalance, outputs: Floats) -> tuple[Floats, Ints | None]:
+    """Return combined outputs as the finished model would give them, and its labels."""
+    if task.recipe.kind == "regression":
+        return outputs, None
+    outputs = balance.corrected(outputs)
+    return outputs, balance.favoured(outputs).argmax(axis=1)
+
+
+def _product(first: Floats | None, second: Floats | None) -> Floats | None:
+    return second if first is None else first if second is None else first * second

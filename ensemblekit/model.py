@@ -1,0 +1,163 @@
+"""The model that users hold: it takes their own tables, and answers in their own labels."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ensemblekit.arrays import Array, Floats
+from ensemblekit.data import Schema
+from ensemblekit.ensemble_model import EnsembleModel
+from ensemblekit.errors import EnsembleKitError
+from ensemblekit.parts.learner import Model
+from ensemblekit.spec import Spec
+from ensemblekit.stored import Stored
+from ensemblekit.table import Table
+from ensemblekit.wrappers import Encoded
+
+
+@attrs.frozen(eq=False, repr=False)
+class TrainedModel(Stored):
+    """What `ek.fit` and `ek.load` return.
+
+    `data` is an array, a data frame, records or a path. `exposure` is needed, as an array, only by a model
+    that was given its exposure that way.
+    """
+
+    spec: Spec
+    schema: Schema
+    fitted: Model  # works on tables from `schema.encode`
+    baseline: Floats  # the outputs of a model that knows only the training targets
+    notes: tuple[str, ...] = ()  # what the fit took the task and the columns to be
+
+    def predict(self, data: Any, *, exposure: Any = None) -> Array:
+        """Return a label or a number for each row. With an exposure, that is the count, not the rate."""
+        table = self.schema.encode(data, exposure)
+        return self._answers(self.fitted.predict(table), table)
+
+    def predict_proba(self, data: Any) -> Floats:
+        """Return (rows, classes) probabilities, in the order of `classes`."""
+        self._require_probabilities()
+        return self.fitted.predict(self.schema.encode(data))
+
+    def decision_function(self, data: Any, *, exposure: Any = None) -> Floats:
+        """Return the scores before the link. For two classes there is one, positive for the second."""
+        scores = self.fitted.scores(self.schema.encode(data, exposure))
+        if self.schema.kind == "classification" and scores.shape[1] == 2:
+            return scores[:, 1] - scores[:, 0]
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def staged_predict(self, data: Any, *, exposure: Any = None) -> Iterator[Array]:
+        """Yield the predictions after each round."""
+        table = self.schema.encode(data, exposure)
+        return (self._answers(outputs, table) for outputs in self._staged(table))
+
+    def staged_predict_proba(self, data: Any) -> Iterator[Floats]:
+        """Yield the probabilities after each round."""
+        self._require_probabilities()
+        return self._staged(self.schema.encode(data))
+
+    def first(self, rounds: int) -> TrainedModel:
+        """Return the model as it stood after this many rounds."""
+        if not isinstance(rounds, int | np.integer) or not 1 <= rounds <= self.rounds:
+            raise EnsembleKitError(f"`rounds` must be from 1 to {self.rounds}, not {rounds!r}.")
+
+        def shortened(model: Model) -> Model:
+            if isinstance(model, Encoded):
+                return Encoded(model.encoder, shortened(model.model))
+            return model.first(int(rounds)) if isinstance(model, EnsembleModel) else model
+
+        return attrs.evolve(self, fitted=shortened(self.fitted))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, atomically, for `ek.load`."""
+        from ensemblekit.model_file import save
+
+        save(self, path)
+
+    @property
+    def classes(self) -> Array | None:
+        """The labels, as the user wrote them; None for regression."""
+        return self.schema.classes
+
+    @property
+    def has_probabilities(self) -> bool:
+        return (
+            self.schema.kind == "classification" and self.spec.model.abilities("classification").probabilities
+        )
+
+    @property
+    def ensemble(self) -> EnsembleModel | None:
+        """The fitted ensemble, inside any column selection or transform; None for a lone learner."""
+        model = self.fitted
+        while isinstance(model, Encoded):
+            model = model.model
+        return model if isinstance(model, EnsembleModel) else None
+
+    @property
+    def members(self) -> list[Model]:
+        ensemble = self.ensemble
+        return [member.model for member in ensemble.record.members] if ensemble else [self.fitted]
+
+    @property
+    def member_weights(self) -> Floats:
+        ensemble = self.ensemble
+        if ensemble is None:
+            return np.ones(1)
+        return ensemble.recipe.combiner.member_weights(ensemble.combined, ensemble.record)
+
+    @property
+    def rounds(self) -> int:
+        """The number of rounds kept."""
+        return len(self.ensemble.record.rounds) if self.ensemble else 1
+
+    @property
+    def stop_reason(self) -> str:
+        return self.ensemble.stop_reason if self.ensemble else "a lone learner is fitted once"
+
+    @property
+    def history(self) -> Array:
+        """A structured array with a row for each round. A data frame's constructor takes it as it is."""
+        columns = self.ensemble.history if self.ensemble else {"round": np.ones(1)}
+        kinds = [(name, np.int64 if name == "round" else np.float64) for name in columns]
+        history = np.empty(len(columns["round"]), kinds)
+        for name, column in columns.items():
+            history[name] = column
+        return history
+
+    @property
+    def out_of_bag(self) -> Floats:
+        """Each training row's outputs from the members that left it out, or NaN. They are not saved."""
+        if self.ensemble is None or (held_out := self.ensemble.out_of_bag) is None:
+            raise EnsembleKitError(
+                "This model has no out-of-bag outputs. Fit with `updater: {type: bootstrap, out_of_bag: true}`."
+            )
+        return held_out
+
+    def __repr__(self) -> str:
+        return f"<{self.schema.kind} model on {len(self.schema.features)} features: {self.fitted!r}>"
+
+    def _answers(self, outputs: Floats, table: Table) -> Array:
+        if (classes := self.schema.classes) is not None:
+            return classes[self.fitted.decide(outputs)]
+        exposure = table.exposure
+        return outputs[:, 0] if exposure is None else outputs[:, 0] * exposure
+
+    def _staged(self, table: Table) -> Iterator[Floats]:
+        model = self.fitted
+        while isinstance(model, Encoded):
+            model, table = model.model, model.encoder.apply(table)
+        return model.staged(table) if isinstance(model, EnsembleModel) else iter([model.predict(table)])
+
+    def _require_probabilities(self) -> None:
+        if self.schema.kind != "classification":
+            raise EnsembleKitError("This is a regression model, so it has no probabilities. Use `predict`.")
+        if not self.has_probabilities:
+            raise EnsembleKitError(
+                "This model has no probabilities: a loss in it has no `link`, or a learner gives only votes. "
+                "Use `predict` for labels and `decision_function` for scores."
+            )

@@ -1,0 +1,156 @@
+"""Watches the loop: the history, validation and out-of-bag scores, callbacks, and when to stop."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ensemblekit.arrays import Floats
+from ensemblekit.job import Rows
+from ensemblekit.parts.combiner import Accumulator
+from ensemblekit.parts.learner import Model
+from ensemblekit.parts.loss import flat
+from ensemblekit.parts.metric import Metric, Outcome
+from ensemblekit.parts.part import Count, Part, Probability
+from ensemblekit.parts.recipe import Task
+from ensemblekit.parts.record import Record, Round
+from ensemblekit.registry import create, name_of
+from ensemblekit.targets import Gradients
+
+
+@attrs.frozen(kw_only=True)
+class EarlyStopping(Part):
+    """Stop once held-out rows no longer gain, and keep the best round.
+
+    Options:
+        patience: Rounds without a new best before stopping.
+        metric: What to watch. By default the loss; for AdaBoost, accuracy; with no loss, Brier score or RMSE.
+        share: The share of the rows to hold out when no validation data is given.
+        refit: After holding rows out, fit again on all the rows for the best number of rounds.
+    """
+
+    patience: Count = 30
+    metric: Metric | None = None
+    share: Probability = 0.15
+    refit: bool = True
+
+
+@attrs.frozen(eq=False)
+class Progress:
+    """What a callback sees after each round. It stops the fit by returning True, or a reason."""
+
+    round: int  # rounds done
+    rounds: int  # the most that there will be
+    notes: dict[str, float]  # this round's row of the history
+    model: Callable[[], Any]  # builds the model so far
+    validation: Floats | None = None  # its outputs for the validation rows
+
+
+Callback = Callable[[Progress], bool | str | None]
+
+
+class Monitor:
+    def __init__(
+        self,
+        task: Task,
+        opening: Record,
+        stopping: EarlyStopping | None,
+        adjust: Callable[[Floats], tuple[Floats, Any]],
+    ) -> None:
+        recipe, validation = task.recipe, task.job.validation
+        self.task, self.opening, self.stopping, self.adjust = task, opening, stopping, adjust
+        self.history: list[dict[str, float]] = []
+        self.best_round, self.best = 0, math.inf
+        self.metric = (stopping and stopping.metric) or self._usual_metric()
+        self.metric_name = name_of(self.metric) if self.metric else "loss"
+        self.accumulator = validation and recipe.combiner.accumulator(opening, recipe, len(validation))
+        self.bagged: Accumulator | None = None
+        self.times_left_out = np.zeros(0, np.intp)
+
+    def observe(
+        self, rounds: list[Round], combine: Callable[[], Model], snapshot: Callable[[], Model]
+    ) -> str | None:
+        """Take in the last of `rounds`, and return a reason to stop if there is one."""
+        job, latest = self.task.job, rounds[-1]
+        notes = {"round": len(rounds), **(latest.notes or {})}
+        self.history.append(notes)
+        if not self.task.recipe.combiner.held_out_folds():
+            self._score_out_of_bag(latest, notes)
+        outputs = None
+        if job.validation is not None:
+            outputs, figure = self._validate(job.validation, latest, combine)
+            notes[f"validation_{self.metric_name}"] = figure
+            cost = -figure if self.metric and self.metric.higher_is_better else figure
+            if cost < self.best or not self.best_round:
+                self.best_round, self.best = len(rounds), math.inf if math.isnan(cost) else cost
+        for callback in job.callbacks:
+            if reason := callback(Progress(len(rounds), self.task.recipe.rounds, notes, snapshot, outputs)):
+                return reason if isinstance(reason, str) else "a callback asked to stop"
+        if self.stopping and len(rounds) - self.best_round >= self.stopping.patience:
+            return f"validation {self.metric_name} did not improve for {self.stopping.patience} rounds"
+        if job.deadline is not None and time.time() > job.deadline and len(rounds) < self.task.recipe.rounds:
+            return "the time limit was reached"
+        return None
+
+    def columns(self) -> dict[str, Floats]:
+        names = dict.fromkeys(name for notes in [{"round": 0}, *self.history] for name in notes)
+        return {name: np.array([notes.get(name, np.nan) for notes in self.history], float) for name in names}
+
+    def out_of_bag(self) -> Floats | None:
+        """Return each row's outputs from the members that left it out, or NaN if none did."""
+        if self.bagged is None:
+            return None
+        return np.where(self.times_left_out[:, None] > 0, self.adjust(self.bagged.outputs())[0], np.nan)
+
+    def _usual_metric(self) -> Metric | None:
+        recipe = self.task.recipe
+        if self.task.job.validation is None and not recipe.updater.independent:
+            return None
+        if recipe.updater.metric or recipe.loss:
+            return create(Metric, recipe.updater.metric) if recipe.updater.metric else None
+        return create(Metric, "brier" if recipe.kind == "classification" else "rmse")
+
+    def _validate(
+        self, rows: Rows, latest: Round, combine: Callable[[], Model]
+    ) -> tuple[Floats | None, float]:
+        recipe = self.task.recipe
+        if self.accumulator is None:
+            model = combine()
+            scores, outputs = (lambda: model.scores(rows.table)), (lambda: model.predict(rows.table))
+        else:
+            if latest.replaces:
+                self.accumulator = recipe.combiner.accumulator(self.opening, recipe, len(rows))
+            assert self.accumulator is not None
+            for member in latest.members:
+                self.accumulator.add(member.model.predict(rows.table), member.weight)
+            scores, outputs = self.accumulator.scores, self.accumulator.outputs
+        if self.metric is None:
+            assert recipe.loss is not None and not isinstance(rows.target, Gradients)
+            figure = recipe.loss.mean(
+                rows.target.values, flat(scores()), rows.weights if rows.weighted else None
+            )
+            return self.adjust(outputs())[0] if self.task.job.callbacks else None, figure
+        return self._measure(self.metric, rows, outputs())
+
+    def _measure(self, metric: Metric, rows: Rows, outputs: Floats) -> tuple[Floats, float]:
+        assert not isinstance(rows.target, Gradients)
+        outputs, labels = self.adjust(outputs)
+        return outputs, metric.measure(Outcome(rows.target.values, outputs, rows.weights, labels))
+
+    def _score_out_of_bag(self, latest: Round, notes: dict[str, float]) -> None:
+        job, recipe = self.task.job, self.task.recipe
+        for member in latest.members:
+            if member.held_out is not None:
+                if self.bagged is None:
+                    self.bagged = recipe.combiner.accumulator(self.opening, recipe, len(job))
+                    self.times_left_out = np.zeros(len(job), np.intp)
+                if self.bagged is not None:
+                    self.bagged.add(member.held_out.outputs, member.weight, member.held_out.rows)
+                    self.times_left_out[member.held_out.rows] += 1
+        if self.metric and self.bagged and len(rows := np.flatnonzero(self.times_left_out)):
+            _, figure = self._measure(self.metric, job.take(rows), self.bagged.outputs()[rows])
+            notes[f"out_of_bag_{self.metric_name}"] = figure
+            notes["out_of_bag_coverage"] = len(rows) / len(job)

@@ -1,0 +1,1 @@
+"""The protocols: what a learner, loss, updater, combiner, transform and metric must do."""

@@ -1,0 +1,71 @@
+"""A combiner makes one model of the members."""
+
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from ensemblekit.arrays import Floats, Ints
+from ensemblekit.errors import SpecError
+from ensemblekit.parts.learner import Model
+from ensemblekit.parts.part import Part
+from ensemblekit.parts.recipe import Recipe, Task
+from ensemblekit.parts.record import Record
+from ensemblekit.targets import KINDS, Kind
+
+
+class Accumulator(Protocol):
+    """Combines members one at a time, for validation, staged prediction and out-of-bag scores alike."""
+
+    def add(self, outputs: Floats, weight: float, rows: Ints | slice = ...) -> None:
+        """Take in one member's outputs, for all the rows or for those at `rows`."""
+
+    def scores(self) -> Floats:
+        """Return what the combined model's `scores` would."""
+
+    def outputs(self) -> Floats:
+        """Return what the combined model's `predict` would."""
+
+
+class Combiner(Part):
+    """Define `combine` if the members are all that you need, and `fit` if you need the rows too."""
+
+    __slots__ = ()
+    kinds: ClassVar[tuple[Kind, ...]] = KINDS
+    updater: ClassVar[str] = "each"  # used when the spec names none
+    keeps_monotone: ClassVar[bool] = False  # the result rises wherever all the members do
+    reads_contributions: ClassVar[bool] = (
+        False  # it adds up the updater's contributions, under the loss's link
+    )
+
+    def held_out_folds(self) -> int:
+        """Return the folds whose held-out outputs `fit` needs on each member, or 0."""
+        return 0
+
+    def gives_probabilities(self, recipe: Recipe) -> bool:
+        return all(learner.abilities(recipe.kind).probabilities for learner in recipe.learners)
+
+    def check(self, recipe: Recipe) -> None:
+        """Raise a `SpecError` if the other parts do not suit this one."""
+
+    def fit(self, record: Record, task: Task) -> Model:
+        return self.combine(record, task.recipe)
+
+    def combine(self, record: Record, recipe: Recipe) -> Model:
+        from ensemblekit.registry import name_of
+
+        raise SpecError(
+            f"`{name_of(self)}` was fitted to all the members together, so it cannot predict from only the "
+            "first rounds. Fit again with fewer."
+        )
+
+    def shorten(self, model: Model, record: Record, recipe: Recipe) -> Model:
+        """Return what `model`, which `fit` gave, becomes when only the rounds in `record` are left."""
+        return self.combine(record, recipe)
+
+    def member_weights(self, model: Model, record: Record) -> Floats:
+        """Return how much each member counts in `model`, which `fit` gave."""
+        return np.array([member.weight for member in record.members], float)
+
+    def accumulator(self, record: Record, recipe: Recipe, rows: int) -> Accumulator | None:
+        """Return an empty accumulator for this many rows, if members can be added one at a time."""
+        return None

@@ -1,0 +1,161 @@
+"""A loss says what a wrong score costs, and how a score becomes a prediction."""
+
+from typing import ClassVar, Self
+
+import numpy as np
+
+from ensemblekit.arrays import Array, Floats, Ints, Mask
+from ensemblekit.job import Rows
+from ensemblekit.parts.part import Part, Range
+from ensemblekit.roots import first_minimum
+from ensemblekit.targets import Kind
+from ensemblekit.threads import parallel_map
+
+_CHUNK = 2**15  # scores at a time, so that NumPy's temporaries stay in cache
+_SAMPLE = 4096  # rows on which the default `differentiate` reports the loss
+_PRECISION = 1e-12
+
+
+class Loss(Part):
+    """Define `value` and `gradient`; all the rest has numerical defaults.
+
+    `y` holds numbers, or class codes (0 and 1 for two classes). `scores` is a vector, except for three or
+    more classes, where it is (rows, classes).
+    """
+
+    __slots__ = ()
+    kinds: ClassVar[tuple[Kind, ...]] = ("regression",)
+    many_classes: ClassVar[bool] = False
+    targets: ClassVar[Range] = Range()
+    metric: ClassVar[str | None] = None  # a metric of the same quantity, for reports
+
+    def value(self, y: Array, scores: Floats) -> Floats:
+        """Return each row's loss."""
+        raise NotImplementedError
+
+    def gradient(self, y: Array, scores: Floats) -> Floats:
+        """Return the derivative of each row's loss by each of its scores."""
+        raise NotImplementedError
+
+    def link(self, scores: Floats) -> Floats:
+        """Return predictions: numbers, the probability of class 1, or those of all classes."""
+        return scores
+
+    @property
+    def has_link(self) -> bool:
+        return type(self).link is not Loss.link
+
+    def hessian(self, y: Array, scores: Floats) -> Floats:
+        """Return the second derivatives. The default takes central differences of the gradient."""
+        if scores.ndim == 2:
+            nudges = np.eye(scores.shape[1]) * 1e-5
+            differences = (
+                self.gradient(y, scores + each) - self.gradient(y, scores - each) for each in nudges
+            )
+            return np.stack([each[:, k] / 2e-5 for k, each in enumerate(differences)], axis=1)
+        # In the target's own units, a nudge smaller than the residual never crosses a kink.
+        nudge = 1e-5 * (np.abs(y - scores) + 1e-6 * np.abs(scores)) + 1e-300 if self._in_units(y) else 1e-5
+        above, below = scores + nudge, scores - nudge
+        return (self.gradient(y, above) - self.gradient(y, below)) / (above - below)
+
+    def step_limit(self, y: Array) -> float:
+        """Return the most that one member may move a score, before the learning rate."""
+        return (4 * float(np.abs(y).max()) or 1.0) if self._in_units(y) else 10.0
+
+    def start(self, y: Array, weights: Floats, width: int) -> Floats:
+        """Return the `width` constant scores of least loss."""
+        best = np.zeros(width)
+        group = np.zeros(len(y), np.intp)
+        limit = self.step_limit(y) if self._in_units(y) else 40.0
+        for _ in range(1 if width == 1 else 8):
+            for k in range(width):
+                scores = np.tile(best, (len(y), 1))
+                direction = np.broadcast_to(np.eye(width)[k], scores.shape)
+                best[k] += self._search(y, flat(scores), flat(direction), weights, group, 1, limit, 0)[0]
+        return best
+
+    def step(self, y: Array, scores: Floats, direction: Floats, weights: Floats) -> float:
+        """Return the multiple of `direction` that, added to the scores, lowers the total loss most."""
+        limit = self.step_limit(y) / max(float(np.abs(direction).max()), 1e-200)
+        group = np.zeros(len(y), np.intp)
+        return float(self._search(y, scores, direction, weights, group, 1, limit, _PRECISION)[0])
+
+    def leaf_values(self, y: Array, scores: Floats, weights: Floats, leaves: Ints, count: int) -> Floats:
+        """Return, for each of `count` leaves, the constant to add to its rows' (single) scores."""
+        return self._search(y, scores, 1.0, weights, leaves, count, self.step_limit(y), _PRECISION)
+
+    def prepare(self, rows: Rows) -> tuple[Self, Floats]:
+        """Return this loss with any option that follows the data settled, and the weights to fit with."""
+        return self, rows.weights
+
+    def differentiate(self, y: Array, scores: Floats, weights: Floats | None, pairs: Floats) -> float:
+        """Write weighted gradients and Hessians into `pairs`, (width, rows, 2), and return the mean loss.
+
+        Override this to do it in one compiled pass. The default measures the loss on at most 4,096 evenly
+        spaced rows, since it serves only the history.
+        """
+        size = max(1, _CHUNK // len(pairs))
+
+        def write(first: int) -> None:
+            rows = slice(first, first + size)
+            gradient, hessian = self.gradient(y[rows], scores[rows]), self.hessian(y[rows], scores[rows])
+            pairs[:, rows, 0] = gradient.T if weights is None else gradient.T * weights[rows]
+            # Where a loss is concave, the size of its curvature still says how far to trust a step.
+            np.abs(hessian.T if weights is None else hessian.T * weights[rows], out=pairs[:, rows, 1])
+
+        def write_several(first: int) -> None:
+            for each in range(first, min(first + 2 * size, len(y)), size):
+                write(each)
+
+        for _ in parallel_map(write_several, range(0, len(y), 2 * size)):
+            pass
+        some = slice(None, None, -(-len(y) // _SAMPLE))
+        return self.mean(y[some], scores[some], None if weights is None else weights[some])
+
+    def mean(self, y: Array, scores: Floats, weights: Floats | None) -> float:
+        """Return the weighted mean of `value`."""
+        losses = self.value(y, scores)
+        return float(losses.sum() / len(y) if weights is None else (losses * weights).sum() / weights.sum())
+
+    def outputs(self, scores: Floats, kind: Kind) -> Floats:
+        """Turn (rows, width) scores into a model's outputs. With no link, a class gets the whole vote."""
+        if scores.shape[1] > 1:
+            return self.link(scores) if self.has_link else np.eye(scores.shape[1])[scores.argmax(axis=1)]
+        if kind == "regression":
+            return self.link(scores[:, 0])[:, None]
+        outputs = np.empty((len(scores), 2))
+        outputs[:, 1] = self.link(scores[:, 0]) if self.has_link else scores[:, 0] > 0
+        outputs[:, 0] = 1 - outputs[:, 1]
+        return outputs
+
+    def _in_units(self, y: Array) -> bool:
+        """Say whether scores are in the target's own units, rather than on a scale such as log-odds."""
+        return y.dtype.kind == "f" and not self.has_link
+
+    def _search(
+        self,
+        y: Array,
+        scores: Floats,
+        direction: Floats | float,
+        weights: Floats,
+        groups: Ints,
+        count: int,
+        limit: float,
+        precision: float,
+    ) -> Floats:
+        def still_falling(steps: Floats) -> Mask:
+            moves = steps[groups] if scores.ndim == 1 else steps[groups, None]
+            with np.errstate(all="ignore"):  # the far end of the search may overflow
+                slopes = self.gradient(y, scores + moves * direction) * direction
+                slopes = weights * (slopes if slopes.ndim == 1 else slopes.sum(axis=1))
+                total, size = np.bincount(groups, slopes, count), np.bincount(groups, np.abs(slopes), count)
+                # Along a flat stretch, rounding must not decide where the search ends.
+                return np.where(np.isfinite(size), total < -_PRECISION * size, steps < 0)
+
+        steps = first_minimum(still_falling, count, limit, precision)
+        return np.where(np.bincount(groups, minlength=count) > 0, steps, 0.0)
+
+
+def flat(scores: Floats) -> Floats:
+    """Return (rows, width) scores as a loss takes them: a vector, if there is one to a row."""
+    return scores[:, 0] if scores.shape[1] == 1 else scores

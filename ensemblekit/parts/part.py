@@ -1,0 +1,50 @@
+"""What all parts share: their attrs fields are their options, and the only schema."""
+
+from typing import Annotated, Any
+
+import attrs
+import numpy as np
+
+from ensemblekit.stored import Stored
+
+
+@attrs.frozen
+class Range:
+    """Bounds on a number, for `Annotated` options and for a loss's targets."""
+
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    below: float | None = None
+
+    def holds(self, value: Any) -> Any:
+        """Say whether a number, or each number of an array, is in range."""
+        inside = np.isfinite(value)
+        tests = (np.greater_equal, np.greater, np.less_equal, np.less)
+        for bound, test in zip(attrs.astuple(self), tests, strict=True):
+            if bound is not None:
+                inside &= test(value, bound)
+        return inside
+
+    def __str__(self) -> str:
+        bounds = [(name, bound) for name, bound in attrs.asdict(self).items() if bound is not None]
+        return " and ".join(f"{name.replace('_', ' ')} {bound:,.12g}" for name, bound in bounds) or "finite"
+
+
+Count = Annotated[int, Range(at_least=1, at_most=10**9)]
+Positive = Annotated[float, Range(above=0)]
+NonNegative = Annotated[float, Range(at_least=0)]
+Share = Annotated[float, Range(above=0, at_most=1)]
+Probability = Annotated[float, Range(above=0, below=1)]
+
+
+class Part(Stored):
+    """A frozen attrs class. Describe each field under `Options:` in its docstring, as `name: sentence.`"""
+
+    __slots__ = ()
+
+    def __attrs_post_init__(self) -> None:
+        self.validate()
+
+    def validate(self) -> None:
+        """Raise a `SpecError` if the options contradict each other. Each one's type is already checked."""

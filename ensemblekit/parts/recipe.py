@@ -1,0 +1,74 @@
+"""An ensemble's parts once every default is settled, and the job that they are set."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from ensemblekit.arrays import Floats, Ints
+from ensemblekit.job import Job, derive_seed
+from ensemblekit.parts.learner import Learner
+from ensemblekit.parts.loss import Loss
+from ensemblekit.stored import Stored
+from ensemblekit.targets import Kind, Target
+
+if TYPE_CHECKING:
+    from ensemblekit.parts.combiner import Combiner
+    from ensemblekit.parts.updater import Updater
+
+
+@attrs.frozen
+class Recipe(Stored):
+    kind: Kind
+    learners: tuple[Learner, ...]
+    loss: Loss | None
+    updater: Updater[Any]
+    combiner: Combiner
+    rounds: int
+
+
+@attrs.frozen(eq=False)
+class Task:
+    """One ensemble's recipe and job. Updaters and combiners make their members' jobs from it."""
+
+    recipe: Recipe
+    job: Job
+
+    def learner(self, round: int) -> Learner:
+        """Return the round's learner, taking the listed ones in turn."""
+        return self.recipe.learners[round % len(self.recipe.learners)]
+
+    def random(self, round: int) -> np.random.Generator:
+        """Return the round's random stream, from its start. Round -1 is for the start, -2 the combiner."""
+        return np.random.default_rng(derive_seed(self.job.seed, round, -1))
+
+    def member_job(
+        self,
+        round: int,
+        index: int = 0,
+        *,
+        learner: Learner | None = None,
+        target: Target | None = None,
+        weights: Floats | None = None,
+        rows: Ints | None = None,
+        **requests: Any,
+    ) -> Job:
+        """Return the round's `index`th job. Left alone, it has the ensemble's rows, target and weights.
+
+        `target` and `weights` cover all the ensemble's rows, and `rows` then picks among them. `requests`
+        set further fields of the `Job`, such as `columns` or `folds`.
+        """
+        own = self.job
+        job = Job(
+            own.table,
+            own.target if target is None else target,
+            own.weights if weights is None else weights,
+            learner or self.learner(round),
+            derive_seed(own.seed, round, index),
+            fold_seed=own.seed,
+            deadline=own.deadline,
+            **requests,
+        )
+        return job if rows is None else job.take(rows)

@@ -1,0 +1,76 @@
+"""An updater decides which rows, weights and targets the next members see."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Generic, TypeVar, cast
+
+import attrs
+
+from ensemblekit.arrays import Floats
+from ensemblekit.job import Fitted, Job
+from ensemblekit.parts.part import Part
+from ensemblekit.parts.recipe import Recipe, Task
+from ensemblekit.parts.record import Member, Round
+from ensemblekit.targets import KINDS, Kind
+
+
+@attrs.define(eq=False)
+class State:
+    """What an updater remembers between rounds. Subclass it to remember more."""
+
+    task: Task
+    start: Floats | None = attrs.field(default=None, kw_only=True)  # the scores before any member
+    # Factors by class. `tilt` is how far sampling skewed the members' probabilities, and is undone in the
+    # model's; `favour` multiplies them when a label is chosen.
+    tilt: Floats | None = attrs.field(default=None, kw_only=True)
+    favour: Floats | None = attrs.field(default=None, kw_only=True)
+
+
+S = TypeVar("S", bound=State)
+
+
+class Updater(Part, Generic[S]):
+    __slots__ = ()
+    kinds: ClassVar[tuple[Kind, ...]] = KINDS
+    combiner: ClassVar[str] = "mean"  # used when the spec names none
+    metric: ClassVar[str | None] = None  # what validation watches, if not the loss
+    independent: ClassVar[bool] = False  # `plan` ignores earlier rounds, so that rounds may run at once
+    gives_held_out: ClassVar[bool] = False  # its jobs ask for the folds that the combiner needs
+    keeps_monotone: ClassVar[bool] = False  # members rise where the ensemble should, and weigh at least zero
+
+    def usual_loss(self, kind: Kind) -> str | None:
+        """Name the loss to use when the spec names none. None means that this updater takes no loss."""
+        return None
+
+    def usual_rounds(self, learners: int) -> int:
+        """Return the rounds to run when the spec gives none."""
+        return 100
+
+    def member_kind(self, kind: Kind) -> Kind:
+        """Return the kind of task that members are set when the ensemble's is `kind`."""
+        return kind
+
+    def check(self, recipe: Recipe) -> None:
+        """Raise a `SpecError` if the other parts do not suit this one."""
+
+    def start(self, task: Task) -> S:
+        return cast(S, State(task))
+
+    def plan(self, state: S, round: int) -> Sequence[Job]:
+        """Return the round's jobs, which are fitted in parallel. Rounds count from zero."""
+        return [state.task.member_job(round)]
+
+    def update(self, state: S, fitted: Sequence[Fitted]) -> Round:
+        """Accept, weigh or reject the round's models, and prepare the state for the next round."""
+        return Round(tuple(Member(each.model, held_out=each.held_out) for each in fitted))
+
+    def replay(self, state: S, round: int, members: Sequence[Member]) -> Round:
+        """Bring the state past a saved round. Override this if `update` changes or picks among models."""
+        from ensemblekit.training import complete
+
+        jobs = self.plan(state, round)
+        fitted = [complete(Fitted(job, each.model)) for job, each in zip(jobs, members, strict=True)]
+        return self.update(state, fitted)
+
+    def contribution(self, outputs: Floats) -> Floats:
+        """Return what a member's outputs add to the scores, before its weight. Treat each row alone."""
+        return outputs

@@ -1,0 +1,56 @@
+"""Choose how to run trees: many rows through small trees go in byte lanes, and all else walks."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ensemblekit.arrays import Floats
+from ensemblekit.errors import DataError
+from ensemblekit.table import Table
+from ensemblekit.threads import team
+from ensemblekit.trees.walk_kernels import walk
+
+if TYPE_CHECKING:
+    from ensemblekit.trees.format import Trees
+    from ensemblekit.trees.lanes import LanePredictor
+
+_FEWEST_FOR_LANES = 64, 8, 100_000  # rows, trees, and the two multiplied: below that, packing does not pay
+
+
+class Predictor:
+    """Both ways add the leaves in the same order, so a row scores the same alone as in any batch."""
+
+    def __init__(self, trees: Trees) -> None:
+        self.width, self.count, self.outputs = len(trees.features), trees.count, len(trees.base)
+        self.arrays = (
+            trees.nodes,
+            trees.category_sets,
+            trees.roots,
+            trees.first_output,
+            trees.values,
+            trees.base,
+        )
+
+    @cached_property
+    def lanes(self) -> LanePredictor | None:
+        from ensemblekit.trees.lanes import pack
+
+        return pack(*self.arrays)
+
+    def predict(self, table: Table) -> Floats:
+        if table.columns is not None:
+            table = Table.of(table.matrix())
+        if table.store.values.shape[1] != self.width:
+            raise DataError(f"These trees read {self.width} columns, not {table.store.values.shape[1]}.")
+        rows = len(table)
+        out = np.empty((rows, self.outputs))
+        fewest_rows, fewest_trees, least_work = _FEWEST_FOR_LANES
+        work = rows * self.count
+        if rows >= fewest_rows and self.count >= fewest_trees and work >= least_work and self.lanes:
+            self.lanes.predict(table, out)
+        else:
+            walk(*team(min(rows, work >> 11)), *table.flat(), *self.arrays, out)
+        return out

@@ -1,0 +1,124 @@
+"""Walk rows down trees of any depth, many walks at a time so that their cache misses overlap."""
+
+from typing import Any
+
+import numpy as np
+
+from ensemblekit.kernels import inline, kernel, parallel, prefetch, share_of, share_out, shared, stack_ints
+
+_WALKS = 256  # pairs of a row and a tree in flight
+_BLOCK = 16_384  # rows that go through one tree before the next, which keeps a large tree in cache
+
+
+@inline
+def _in_set(sets: Any, start: int, code: float) -> Any:
+    if not 0 <= code < 32.0 * sets[start]:  # a gap fails this too
+        return False
+    return (sets[start + 1 + (int(code) >> 5)] >> (int(code) & 31)) & 1 == 1
+
+
+@inline
+def _descend(
+    values: Any, column_step: int, nodes: Any, sets: Any, at: Any, row_start: Any, walks: int
+) -> None:
+    """Move every walk to its leaf, a level at a time. A branch on the side taken would be mispredicted."""
+    live = stack_ints(_WALKS)
+    for k in range(walks):
+        live[k] = k
+    while walks:
+        kept = np.uint64(0)
+        for k in range(np.uint64(walks)):
+            walk = np.uint64(live[k])
+            node = nodes[np.uint64(at[walk])]
+            value = values[np.uint64(row_start[walk] + max(node.feature, 0) * column_step)]
+            if node.categories >= 0:
+                right = not _in_set(sets, node.categories, value)
+            else:
+                right = (value > node.threshold) | ((value != value) & (node.gaps_left == 0))
+            inner = node.feature >= 0
+            at[walk] += (node.left + right) * inner
+            prefetch(nodes, at[walk])
+            live[kept] = walk
+            kept += np.uint64(inner)
+        walks = np.int64(kept)  # type: ignore[assignment]
+
+
+@shared
+def _walk_share(
+    share: int,
+    shares: int,
+    values: Any,
+    rows: Any,
+    row_step: int,
+    column_step: int,
+    nodes: Any,
+    sets: Any,
+    roots: Any,
+    first_output: Any,
+    leaf_values: Any,
+    base: Any,
+    out: Any,
+) -> None:
+    at, row_start = stack_ints(_WALKS), stack_ints(_WALKS)
+    start, end = share_of(len(out), share, shares)
+    for i in range(start, end):
+        for k in range(len(base)):
+            out[i, k] = base[k]
+    for block in range(start, end, _BLOCK):
+        block_end = min(block + _BLOCK, end)
+        together = max(1, _WALKS // (block_end - block))  # with few rows, walk several trees at once
+        for first_tree in range(0, len(first_output), together):
+            trees = min(together, len(first_output) - first_tree)
+            for first in range(block, block_end, _WALKS):
+                count = min(_WALKS, block_end - first)
+                for t in range(trees):
+                    for i in range(np.uint64(count)):
+                        row, walk = np.int64(i) + first, np.uint64(t * count) + i
+                        at[walk] = roots[first_tree + t]
+                        row_start[walk] = (rows[np.uint64(row)] if len(rows) else row) * row_step
+                _descend(values, column_step, nodes, sets, at, row_start, trees * count)
+                for t in range(trees):
+                    output = np.uint64(first_output[first_tree + t])
+                    for i in range(np.uint64(count)):
+                        leaf = np.uint64(at[np.uint64(t * count) + i])
+                        if leaf_values.shape[1] == 1:
+                            out[np.uint64(first) + i, output] += leaf_values[leaf, 0]
+                        else:
+                            for k in range(np.uint64(leaf_values.shape[1])):
+                                out[np.uint64(first) + i, output + k] += leaf_values[leaf, k]
+
+
+@kernel
+def walk(
+    board: Any,
+    shares: int,
+    values: Any,
+    rows: Any,
+    row_step: int,
+    column_step: int,
+    nodes: Any,
+    sets: Any,
+    roots: Any,
+    first_output: Any,
+    leaf_values: Any,
+    base: Any,
+    out: Any,
+) -> None:
+    """Write each row's sum of leaves. The arguments come one by one, which is fastest for a single row."""
+    table, trees = (
+        (values, rows, row_step, column_step),
+        (nodes, sets, roots, first_output, leaf_values, base),
+    )
+    share_out(board, shares, _walk_share(table + trees + (out,)))
+
+
+@parallel
+def add_leaf_values(
+    share: int, shares: int, scores: Any, leaves: Any, values: Any, first_output: Any
+) -> None:
+    start, end = share_of(scores.shape[1], share, shares)
+    for tree in range(len(leaves)):
+        for k in range(np.uint64(values.shape[1])):
+            output, leaf = scores[first_output[tree] + np.int64(k)], leaves[tree]
+            for i in range(np.uint64(start), np.uint64(end)):
+                output[i] += values[np.uint64(leaf[i]), k]

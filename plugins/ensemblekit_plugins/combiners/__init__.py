@@ -1,0 +1,1 @@
+"""How members make one prediction."""

@@ -1,0 +1,205 @@
+"""Combiners that add members up. They differ in what a member contributes, and in what the total becomes."""
+
+from functools import cached_property
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+import ensemblekit as ek
+from ensemblekit import Floats, Ints
+
+
+@attrs.frozen(eq=False)
+class WeightedSum(ek.Model):
+    members: tuple[ek.Model, ...]
+    weights: Floats
+    start: Floats
+    rule: "Additive"
+    recipe: ek.Recipe
+
+    def scores(self, table: ek.Table) -> Floats:
+        if self._packed is not None:
+            return (
+                self._packed.predict(table)
+                if self._divisor == 1
+                else self._packed.predict(table) / self._divisor
+            )
+        total = RunningSum(self.rule, self.recipe, self.start, len(table))
+        for member, weight in zip(self.members, self.weights, strict=True):
+            total.add(member.predict(table), weight)
+        return total.scores()
+
+    def predict(self, table: ek.Table) -> Floats:
+        return _linked(self.scores(table), self.recipe)
+
+    def score_trees(self) -> ek.Trees | None:
+        return ek.Trees.weighted_sum([self._packed], 1 / self._divisor)
+
+    def trees(self) -> ek.Trees | None:
+        loss = self.recipe.loss
+        plain = loss is None or (self.recipe.kind == "regression" and not loss.has_link)
+        return self.score_trees() if plain else None
+
+    def verify(self) -> None:
+        if self.weights.shape != (len(self.members),) or self.start.ndim != 1:
+            raise ValueError("a sum does not have one weight for each member")
+        if self._packed is not None:
+            self._packed.verify()
+
+    @cached_property
+    def _divisor(self) -> float:
+        # Summed in the members' order, so that unanimous members give exactly one.
+        return (sum(self.weights.tolist()) or 1.0) if self.rule.averages else 1.0
+
+    @cached_property
+    def _packed(self) -> ek.Trees | None:
+        return ek.Trees.weighted_sum(
+            [self._as_trees(each) for each in self.members], self.weights, self.start
+        )
+
+    def _as_trees(self, member: ek.Model) -> ek.Trees | None:
+        if (trees := member.trees()) is None:
+            return None
+        values = self.rule.contribution(trees.values, self.recipe)
+        if values is trees.values:
+            return trees
+        return trees.with_values(values) if trees.is_single else None
+
+
+class RunningSum:
+    def __init__(self, rule: "Additive", recipe: ek.Recipe, start: Floats, rows: int) -> None:
+        self.rule, self.recipe = rule, recipe
+        self.total, self.weight = np.tile(start, (rows, 1)), np.zeros((rows, 1))
+
+    def add(self, outputs: Floats, weight: float, rows: Ints | slice = slice(None)) -> None:
+        self.total[rows] += weight * self.rule.contribution(outputs, self.recipe)
+        if self.rule.averages:
+            self.weight[rows] += weight
+
+    def scores(self) -> Floats:
+        return self.total / np.where(self.weight > 0, self.weight, 1) if self.rule.averages else self.total
+
+    def outputs(self) -> Floats:
+        return _linked(self.scores(), self.recipe).copy()
+
+
+def _linked(scores: Floats, recipe: ek.Recipe) -> Floats:
+    return scores if recipe.loss is None else recipe.loss.outputs(scores, recipe.kind)
+
+
+class Additive(ek.Combiner):
+    __slots__ = ()
+    keeps_monotone = True
+    averages: ClassVar[bool] = True  # divide by the total weight
+
+    def contribution(self, outputs: Floats, recipe: ek.Recipe) -> Floats:
+        return outputs
+
+    def combine(self, record: ek.Record, recipe: ek.Recipe) -> WeightedSum:
+        members = record.members
+        weights = np.array([member.weight for member in members], float)
+        return WeightedSum(tuple(member.model for member in members), weights, _start(record), self, recipe)
+
+    def accumulator(self, record: ek.Record, recipe: ek.Recipe, rows: int) -> ek.Accumulator | None:
+        return RunningSum(self, recipe, _start(record), rows)
+
+
+def _start(record: ek.Record) -> Floats:
+    return np.zeros(record.outputs) if record.start is None else record.start
+
+
+@attrs.frozen
+class Sum(Additive):
+    """Add the members' weighted scores, and turn the total into a prediction by the loss's link."""
+
+    updater = "gradient"
+    reads_contributions = True
+    averages = False
+
+    def gives_probabilities(self, recipe: ek.Recipe) -> bool:
+        return recipe.loss is not None and recipe.loss.has_link
+
+    def contribution(self, outputs: Floats, recipe: ek.Recipe) -> Floats:
+        return recipe.updater.contribution(outputs)
+
+
+@attrs.frozen
+class Bagging(Additive):
+    """Average members that were fitted to random bags of the rows (Breiman 1996)."""
+
+    updater = "bootstrap"
+
+
+@attrs.frozen(kw_only=True)
+class Mean(Additive):
+    """Average the members' numbers or probabilities.
+
+    Options:
+        weights: One weight for each listed learner.
+    """
+
+    weights: tuple[ek.NonNegative, ...] | None = None
+
+    def check(self, recipe: ek.Recipe) -> None:
+        if self.weights is not None and (len(self.weights) != len(recipe.learners) or not any(self.weights)):
+            count = len(recipe.learners)
+            raise ek.SpecError(
+                f"`weights` needs one weight for each of the {count} learners, not all zero.", "combiner"
+            )
+
+    def combine(self, record: ek.Record, recipe: ek.Recipe) -> WeightedSum:
+        model = super().combine(record, recipe)
+        return attrs.evolve(model, weights=model.weights * np.resize(self.weights or 1.0, len(model.weights)))
+
+    def member_weights(self, model: ek.Model, record: ek.Record) -> Floats:
+        assert isinstance(model, WeightedSum)
+        return model.weights
+
+    def accumulator(self, record: ek.Record, recipe: ek.Recipe, rows: int) -> ek.Accumulator | None:
+        if self.weights is None:
+            return super().accumulator(record, recipe, rows)
+        return _TakingTurns(RunningSum(self, recipe, _start(record), rows), self.weights)
+
+
+@attrs.define
+class _TakingTurns:
+    """A running sum whose members come from the listed learners in turn, each with its learner's weight."""
+
+    total: RunningSum
+    weights: tuple[float, ...]
+    added: int = 0
+
+    def add(self, outputs: Floats, weight: float, rows: Ints | slice = slice(None)) -> None:
+        self.total.add(outputs, weight * self.weights[self.added % len(self.weights)], rows)
+        self.added += 1
+
+    def scores(self) -> Floats:
+        return self.total.scores()
+
+    def outputs(self) -> Floats:
+        return self.total.outputs()
+
+
+@attrs.frozen(kw_only=True)
+class Vote(Mean):
+    """Give each row the class with the most votes. Its probabilities are the shares of the vote.
+
+    Options:
+        soft: Let a member divide its vote by its probabilities.
+    """
+
+    soft: bool = False
+    kinds = ("classification",)
+
+    def gives_probabilities(self, recipe: ek.Recipe) -> bool:
+        return True
+
+    def contribution(self, outputs: Floats, recipe: ek.Recipe) -> Floats:
+        return outputs if self.soft else whole_vote(outputs)
+
+
+def whole_vote(probabilities: Floats) -> Floats:
+    """Return a one for each row's most probable class, and zeros elsewhere."""
+    votes: Floats = (probabilities.argmax(axis=1)[:, None] == np.arange(probabilities.shape[1])).astype(float)
+    return votes

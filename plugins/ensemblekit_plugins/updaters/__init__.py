@@ -1,0 +1,1 @@
+"""What each round's members see."""
