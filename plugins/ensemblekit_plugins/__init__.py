@@ -2,6 +2,7 @@
 
 import ensemblekit as ek
 from ensemblekit_plugins.combiners.sums import Bagging, Mean, Sum, Vote
+from ensemblekit_plugins.metrics import METRICS
 from ensemblekit_plugins.updaters.bootstrap import Bootstrap
 from ensemblekit_plugins.updaters.each import Each
 
@@ -36,7 +37,7 @@ def ensemblekit_combiners() -> dict[str, type[ek.Combiner]]:
 
 @ek.hookimpl
 def ensemblekit_metrics() -> dict[str, type[ek.Metric]]:
-    return {}
+    return METRICS
 
 
 @ek.hookimpl
