@@ -1,0 +1,148 @@
+"""A column as its source holds it, before it has a type.
+
+Numbers, booleans and dates that the source has already typed are plain arrays. Anything else is `Coded`, so
+that each distinct cell is parsed once, however many rows hold it.
+"""
+
+import datetime
+import itertools
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ensemblekit.arrays import Array, Ints, Mask
+
+Place = Callable[[int], str]  # says where a row is, such as "orders.csv, line 3012"
+
+
+@attrs.define(eq=False, slots=False)
+class Coded:
+    """Each row's position in `cells`, which holds text, None, or any other Python value."""
+
+    codes: Ints
+    cells: list[Any]
+    declared: bool = False  # the source itself calls these categories
+    parsed: dict[object, Any] = attrs.field(factory=dict, init=False)  # each notation's readings of `cells`
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [
+            cell.strip() if type(cell) is str and cell.isascii() else as_text(cell) for cell in self.cells
+        ]
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.codes, minlength=len(self.cells))
+
+    def first(self, chosen: Mask) -> tuple[int, str]:
+        """Return the first row that holds one of the chosen cells, and its text."""
+        row = int(chosen[self.codes].argmax())
+        return row, self.texts[self.codes[row]]
+
+    def compact(self) -> "Coded":
+        """Return the column without the cells that no row holds."""
+        used = self.counts > 0
+        if used.all():
+            return self
+        codes = (np.cumsum(used, dtype=np.int32) - 1)[self.codes]
+        return Coded(codes, list(itertools.compress(self.cells, used.tolist())), self.declared)
+
+
+Column = Array | Coded
+
+
+def as_text(cell: Any) -> str:
+    """Return a cell as trimmed text, which is empty for a null."""
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="replace")
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell).strip()
+    text = "" if cell is None else str(cell)
+    if isinstance(cell, datetime.date):
+        text = text.removesuffix(" 00:00:00")
+    return "" if text in ("nan", "NaN", "NaT", "<NA>") else text
+
+
+def shown(text: str) -> str:
+    """Quote a cell for a message: short, and with no character that a terminal would act on."""
+    short = text if len(text) <= 40 else text[:37] + "..."
+    return '"' + "".join(c if c.isprintable() else repr(c)[1:-1] for c in short) + '"'
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def code_cells(cells: Iterable[Any]) -> Coded:
+    """Return hashable cells as a coded column."""
+    positions: dict[Any, int] = defaultdict(itertools.count().__next__)
+    return Coded(np.fromiter(map(positions.__getitem__, cells), np.int32), list(positions))
+
+
+def column_of(values: Array | Sequence[Any]) -> Column:
+    """Return a one-dimensional array, which may be masked, or a list as a column."""
+    if isinstance(values, np.ndarray):
+        if type(values) is np.ndarray and values.dtype.kind in "biufM":
+            return values
+        values = values.tolist()
+    try:
+        return code_cells(values)
+    except TypeError:  # lists or mappings in cells
+        return code_cells(str(cell) if cell.__hash__ is None else cell for cell in values)
+
+
+def coded(column: Column) -> Coded:
+    """Return any column as a coded one. The distinct values of an array come out sorted."""
+    if isinstance(column, Coded):
+        return column
+    if column.dtype.kind == "b":
+        return Coded(column.astype(np.int32), [False, True]).compact()
+    if column.dtype.kind in "iuf" and len(column):
+        low, high = column.min().item(), column.max().item()
+        if -(2**24) < low <= high < min(low + 4096, 2**24):  # counting is far quicker than sorting
+            whole = column.astype(np.int32)
+            if column.dtype.kind != "f" or (whole == column).all():
+                whole -= int(low)
+                cells = np.arange(int(low), int(high) + 1).astype(column.dtype)
+                return Coded(whole, cells.tolist()).compact()
+    distinct, codes = np.unique(column, return_inverse=True)
+    if column.dtype.kind == "M":
+        distinct = distinct.astype("datetime64[us]")
+    return Coded(codes, distinct.tolist())
+
+
+def take(column: Column, rows: Ints | None) -> Column:
+    """Return these rows, as if the others had never been there."""
+    if rows is None:
+        return column
+    if isinstance(column, Coded):
+        return Coded(column.codes[rows], column.cells, column.declared).compact()
+    return column[rows]
+
+
+def concatenate(parts: Sequence[Column]) -> Column:
+    if len(parts) == 1:
+        return parts[0]
+    arrays = [part for part in parts if isinstance(part, np.ndarray)]
+    if len(arrays) == len(parts):
+        return np.concatenate(arrays)
+    pieces = [coded(part) for part in parts]
+    merged = code_cells(itertools.chain.from_iterable(piece.cells for piece in pieces))
+    starts = itertools.accumulate((len(piece.cells) for piece in pieces), initial=0)
+    codes = [merged.codes[start:].take(piece.codes) for piece, start in zip(pieces, starts, strict=False)]
+    return Coded(np.concatenate(codes), merged.cells)
+
+
+def unchanged(column: Column) -> Array:
+    """Return each row's cell just as the source gave it."""
+    if isinstance(column, Coded):
+        return np.fromiter(column.cells, object, len(column.cells))[column.codes]
+    return column

@@ -1,0 +1,132 @@
+"""Deciding what each of the user's columns is."""
+
+import re
+
+import numpy as np
+
+from ensemblekit.data.columns import Coded, Column, coded, counted, shown
+from ensemblekit.data.notation import DATES, NUMBERS, Notation, Parser
+from ensemblekit.data.rules import MAX_CATEGORIES, ColumnRule, Use, category_of
+from ensemblekit.data.spelling import CODE, stands_for_gap
+from ensemblekit.errors import DataError
+
+_ID_HEADER = re.compile(
+    r"(?i:(?:.*[\W_])?(?:id|uuid|guid)|id[\W_].*|index|idx|key|pk|#|row[\W_]?(?:id|no|num|number|names?|index)?)"
+    r"|.*[a-z0-9](?:Id|ID)"
+)
+_BLANK_HEADER = re.compile(r"|Unnamed: \d+(?:\.\d+)?|__index_level_\d+__")  # pandas' names for a blank
+
+
+def infer_rule(
+    name: str, header: str | None, column: Column, parser: Parser, declared: Use | None, notes: list[str]
+) -> ColumnRule:
+    """Return the rule for a column. `header` is None if it has none, and `declared` is the user's choice."""
+    if declared == "category":
+        return _categories(name, coded(column), parser, declared=True)
+    if declared:
+        notation = NUMBERS if declared == "number" else DATES
+        rule = _measured(name, column, notation, parser, notes, lenient=True)
+        if not rule.is_feature and (stray := parser.first_stray(column, notation)):
+            raise DataError(
+                f"Column `{name}` is declared to hold {notation.noun}s, but has none: "
+                f"{parser.place(stray[0])} has {shown(stray[1])}."
+            )
+        return rule
+    if not isinstance(column, Coded):
+        notation = DATES if column.dtype.kind == "M" else NUMBERS
+    elif not column.declared and (found := notation_of(column, parser)):
+        notation = found
+    else:
+        rule = _categories(name, column, parser, declared=False)
+        if rule.is_feature and not column.declared:
+            _note_mixture(name, column, parser, notes)
+        return rule
+    rule = _measured(name, column, notation, parser, notes, lenient=False)
+    if rule.use == "number" and header is not None and _is_row_id(name, header, column, parser):
+        return ColumnRule(name, "left_out", "it looks like a row id")
+    return rule
+
+
+def notation_of(column: Coded, parser: Parser) -> Notation | None:
+    """Return the notation of a column that holds numbers or dates, and at most a few stray words."""
+    for notation in (NUMBERS, DATES):
+        if not parser.may_hold(column, notation):
+            continue
+        if notation is NUMBERS and has_codes(column):
+            return None
+        readings = parser.readings(column, notation)
+        values, strays = column.counts[readings.valid], column.counts[readings.strays]
+        rare = strays.sum() <= max(0.05 * values.sum(), min(2, values.sum() / 3))
+        few_words = len(strays) <= 5 and len(values) >= max(10, 4 * len(strays))  # "<0.1", "not measured"
+        if len(values) and (rare or few_words):
+            return notation
+    return None
+
+
+def has_codes(column: Coded) -> bool:
+    return any(CODE.fullmatch(text) for text in column.texts if text[:1] == "0")
+
+
+def _measured(
+    name: str, column: Column, notation: Notation, parser: Parser, notes: list[str], lenient: bool
+) -> ColumnRule:
+    values = parser.values(name, column, notation)
+    if np.isnan(values[:100]).all() and np.isnan(values).all():
+        return ColumnRule(name, "left_out", "it is empty")
+    if isinstance(column, Coded) and (stray := parser.first_stray(column, notation)):
+        lenient = True
+        cells = counted(int(column.counts[parser.readings(column, notation).strays].sum()), "other cell")
+        notes.append(
+            f"Column `{name}` holds {notation.noun}s, and {cells} taken as missing, such as {shown(stray[1])} "
+            f"({parser.place(stray[0])}). To take it as categories, name it in `categorical`."
+        )
+    use: Use = "number" if notation is NUMBERS else "datetime" if (values % 86_400 > 0).any() else "date"
+    written = isinstance(column, Coded) or parser.delimiter
+    return ColumnRule(name, use, style=parser.style(column, notation) if written else None, lenient=lenient)
+
+
+def _is_row_id(name: str, header: str, column: Column, parser: Parser) -> bool:
+    blank = _BLANK_HEADER.fullmatch(header)
+    if not blank and not _ID_HEADER.fullmatch(header):
+        return False
+    values = parser.values(name, column, NUMBERS).astype(np.float64)
+    values = np.sort(values[~np.isnan(values)])
+    if (np.floor(values) != values).any():
+        return False
+    # Joined frames repeat their index. A named id that repeats, such as a shop's, is worth keeping.
+    distinct = 1 + np.count_nonzero(values[1:] != values[:-1])
+    return bool(distinct > (0.1 if blank else 0.9) * len(values))
+
+
+def _categories(name: str, column: Coded, parser: Parser, declared: bool) -> ColumnRule:
+    gaps = stands_for_gap(column.texts, parser.options.missing)
+    present = np.fromiter((text not in gaps for text in column.texts), bool, len(column.cells))
+    counts = column.counts[present]
+    rows, lone = counts.sum(), np.count_nonzero(counts == 1)
+    if not rows:
+        return ColumnRule(name, "left_out", "it is empty")
+    # Nothing can be learned from a value that occurs once. Zip codes are many, but they recur.
+    if not declared and (lone == rows >= 10 or lone > max(20, rows / 2)):
+        wordy = np.mean([text.count(" ") for text in column.texts[:1000]]) >= 2
+        return ColumnRule(name, "left_out", f"it looks like {'free text' if wordy else 'an id'}")
+    categories = {category_of(text) for text in column.texts if text not in gaps}
+    if len(categories) > MAX_CATEGORIES:
+        raise DataError(
+            f"Column `{name}` has {len(categories):,} categories, and the limit is {MAX_CATEGORIES:,}. "
+            "Name it in `drop`, or merge its rare values."
+        )
+    return ColumnRule(name, "category", categories=tuple(sorted(categories)))
+
+
+def _note_mixture(name: str, column: Coded, parser: Parser, notes: list[str]) -> None:
+    for notation, option in ((NUMBERS, "numeric"), (DATES, "dates")):
+        if not parser.may_hold(column, notation):
+            continue
+        readings = parser.readings(column, notation)
+        if column.counts[readings.valid].sum() >= column.counts[readings.strays].sum():
+            codes = np.array([bool(CODE.fullmatch(text)) for text in column.texts])
+            _, text = column.first(readings.strays | codes)
+            notes.append(
+                f"Column `{name}` is taken as categories, since it has cells such as {shown(text)}. "
+                f"To take it as {notation.noun}s, name it in `{option}`."
+            )

@@ -1,0 +1,170 @@
+"""The target: which task it implies, and its classes as the user wrote them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ensemblekit.arrays import Array, Floats, Mask
+from ensemblekit.data.columns import Coded, Column, coded, shown
+from ensemblekit.data.inference import has_codes, notation_of
+from ensemblekit.data.notation import NUMBERS, Parser
+from ensemblekit.data.rules import category_of
+from ensemblekit.data.spelling import BOOLEANS, PLAIN_NUMBER, stands_for_gap
+from ensemblekit.errors import DataError
+from ensemblekit.targets import Classes, Kind, Numbers
+
+MAX_CLASSES = 1000
+FEW_VALUES = 20  # whole numbers are classes if there are no more distinct ones than this
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    "bool": {"False": False, "True": True}.__getitem__,
+    "int64": int,
+    "float64": float,
+    "object": str,
+}
+
+
+def classes_of(labels: Sequence[str], dtype: str) -> Array:
+    """Return labels as values of their own type."""
+    return np.array([_READERS[dtype](label) for label in labels], dtype)
+
+
+def gaps_in_target(column: Column, parser: Parser, known: Sequence[str] = ()) -> Mask | None:
+    """Return which rows have no target, or None if all have one. A `known` label is never a gap."""
+    missing = parser.options.missing
+    if not isinstance(column, Coded):
+        if column.dtype.kind in "biu" and not missing:
+            return None
+        gaps = np.isnan(column if column.dtype.kind == "M" else parser.values("", column, NUMBERS))
+        return gaps if gaps.any() else None
+    spellings = stands_for_gap(known or column.texts, missing)
+    absent = np.array([text in spellings for text in column.texts], bool)
+    if not known and parser.may_hold(column, NUMBERS):
+        readings = parser.readings(column, NUMBERS)
+        if (
+            np.count_nonzero(readings.valid) > FEW_VALUES
+            or not readings.strays.any()
+            and readings.valid.sum() > 1
+        ):
+            absent |= readings.gaps
+    if known:
+        absent &= np.array([text not in known for text in column.texts], bool)
+    return absent[column.codes] if absent.any() else None
+
+
+def read_target(
+    name: str, column: Column, parser: Parser, kinds: Sequence[Kind], has_exposure: bool
+) -> tuple[Classes | Numbers, str]:
+    """Return the target for one of these tasks, and the type of its labels."""
+    if not isinstance(column, Coded) and column.dtype.kind == "M":
+        raise DataError(
+            f"The target `{name}` holds dates. Give classes or numbers, such as days since a start."
+        )
+    if "classification" not in kinds or ("regression" in kinds and has_exposure):
+        return Numbers(target_numbers(name, column, parser)), "object"
+    if _is_measured(column, parser):
+        if isinstance(column, Coded):
+            values = parser.readings(column, NUMBERS).pick(parser.style(column, NUMBERS))
+        else:  # most numeric targets give themselves away in their first rows
+            values = column[:2000].astype(np.float64)
+        if "regression" in kinds:
+            if _are_quantities(values, len(column)) or _are_quantities(
+                values
+                if isinstance(column, Coded)
+                else np.array((column := coded(column)).cells, np.float64),
+                len(column),
+            ):
+                return Numbers(target_numbers(name, column, parser)), "object"
+        elif (np.floor(values) < values).any() and len(np.unique(values)) > min(FEW_VALUES, len(column) / 2):
+            raise _continuous(name, f"{values[np.floor(values) < values][0]:g}")
+    return _read_classes(name, coded(column), parser)
+
+
+def target_numbers(name: str, column: Column, parser: Parser, style: str | None = None) -> Floats:
+    if stray := parser.first_stray(column, NUMBERS):
+        raise DataError(
+            f"{parser.place(stray[0])}: regression needs numbers, but the target `{name}` has {shown(stray[1])}. "
+            "Mend that cell, name its text in `missing`, or use a model for classification."
+        )
+    values = np.ascontiguousarray(parser.values(name, column, NUMBERS, style), np.float64)
+    if not (finite := np.isfinite(values)).all():
+        row = int(finite.argmin())
+        raise DataError(f"{parser.place(row)}: the target `{name}` is {values[row]}, but must be finite.")
+    return values
+
+
+def _is_measured(column: Column, parser: Parser) -> bool:
+    """Return whether a target is numbers, which may yet stand for classes."""
+    if not isinstance(column, Coded):
+        return column.dtype.kind != "b"
+    if column.declared or all(text.lower() in BOOLEANS for text in column.texts) or has_codes(column):
+        return False
+    if notation_of(column, parser) is not NUMBERS:
+        return False
+    return len(column.cells) > FEW_VALUES or not parser.readings(column, NUMBERS).strays.any()
+
+
+def _are_quantities(values: Floats, rows: int) -> bool:
+    if not np.isfinite(values).all() or (np.floor(values) != values).any():
+        return True
+    return bool(np.count_nonzero(np.diff(np.sort(values))) >= min(FEW_VALUES, max(3, rows // 2)))
+
+
+def _continuous(name: str, example: str) -> DataError:
+    return DataError(
+        f"This model predicts classes, but the target `{name}` is continuous, with values such as {example}. "
+        "Use a model for regression."
+    )
+
+
+def _read_classes(name: str, column: Coded, parser: Parser) -> tuple[Classes, str]:
+    texts = column.texts
+    count = len(set(texts))
+    if count > MAX_CLASSES:
+        raise DataError(
+            f"The target `{name}` has {count:,} distinct values, and the limit is {MAX_CLASSES:,} classes. "
+            "If it is a continuous quantity, use a model for regression."
+        )
+    if count > max(FEW_VALUES, len(column) / 2) and parser.options.task is None:
+        if _is_measured(column, parser):
+            raise _continuous(name, texts[0])
+        raise DataError(
+            f"The target `{name}` has {count:,} distinct values in {len(column):,} rows, so it looks like an id "
+            "or free text. If they are classes, say `task: classification`."
+        )
+    texts, dtype = _typed_labels(column, from_file=parser.delimiter is not None)
+    if dtype == "float64" and (infinite := np.isinf(classes_of(texts, dtype))).any():
+        row, text = column.first(infinite)
+        raise DataError(f"{parser.place(row)}: the target `{name}` is {text}, but must be finite.")
+    labels = sorted(set(texts), key=_READERS[dtype])
+    if len(labels) < 2:
+        raise DataError(
+            f"The target `{name}` has only one class, {shown(labels[0])}. At least two are needed."
+        )
+    codes = {label: code for code, label in enumerate(labels)}
+    order = np.array([codes[text] for text in texts], np.int32)
+    in_order = column.codes.dtype == np.int32 and (order == np.arange(len(order))).all()
+    return Classes(column.codes if in_order else order.take(column.codes), tuple(labels)), dtype
+
+
+def _typed_labels(column: Coded, from_file: bool) -> tuple[list[str], str]:
+    """Return each cell's label, and the narrowest type that gives every label back as it was written."""
+    texts = column.texts
+    if not from_file and any(isinstance(cell, str | bytes) for cell in column.cells):
+        return texts, "object"
+    spellings = [texts]
+    if all(map(PLAIN_NUMBER.fullmatch, texts)) and not has_codes(column):
+        if len(set(map(category_of, texts))) < len(set(texts)):  # 1 and 1.0 are one class
+            texts = list(map(category_of, texts))
+        spellings = [texts] if from_file else [texts, [str(float(text)) for text in texts]]
+    for candidates in spellings:
+        for dtype in ("bool", "int64", "float64"):
+            try:
+                if list(map(str, classes_of(candidates, dtype).tolist())) == candidates:
+                    return candidates, dtype
+            except (KeyError, ValueError, OverflowError):
+                continue
+            if dtype == "int64":
+                break
+    return texts, "object"

@@ -1,0 +1,52 @@
+"""Finding a column by the name that the user gave."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from ensemblekit.errors import DataError, suggest
+
+_SPACING = re.compile(r"[\s_\ufeff\u200b]+")
+
+
+def loose(name: str) -> str:
+    """Return a name without its case and spacing."""
+    return _SPACING.sub("", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def by_position(width: int) -> list[str]:
+    """Return the names of columns that have none."""
+    return [f"x{j}" for j in range(width)]
+
+
+class Names:
+    """A table's column names. One that differs only in case or spacing matches, if no other does."""
+
+    def __init__(self, names: Sequence[str], title: str) -> None:
+        self.names, self._title = names, title
+        self._exact: dict[str, list[int]] = {}
+        for j, name in enumerate(names):
+            self._exact.setdefault(name, []).append(j)
+        self._loose: dict[str, list[int]] = {}
+
+    def matches(self, name: str) -> list[int]:
+        if name in self._exact:
+            return self._exact[name]
+        if not self._loose:
+            for j, each in enumerate(self.names):
+                self._loose.setdefault(loose(each), []).append(j)
+        return self._loose.get(loose(name), [])
+
+    def position(self, name: str, purpose: str = "") -> int:
+        """Return the position of the one column with this name."""
+        found = self.matches(name)
+        if not found:
+            raise DataError(
+                f"There is no column `{name}`{purpose} in {self._title}.{suggest(name, self.names)}"
+            )
+        if len(found) > 1:
+            raise DataError(
+                f"Columns {found[0] + 1} and {found[1] + 1} of {self._title} have a duplicate name, `{name}`. "
+                "Rename or remove one of them."
+            )
+        return found[0]

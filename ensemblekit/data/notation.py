@@ -1,0 +1,196 @@
+"""Whole columns of numbers and dates, and settling which way to read `1,234` or `01/02/2024`."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+
+import attrs
+import numpy as np
+
+from ensemblekit.arrays import Array, Floats, Mask
+from ensemblekit.data.columns import Coded, Column, Place, shown
+from ensemblekit.data.options import DataOptions
+from ensemblekit.data.spelling import NEITHER, PLACEHOLDERS, read_date, read_number
+from ensemblekit.errors import DataError
+
+
+@attrs.frozen(eq=False)
+class Notation:
+    """A kind of value that can be written in two styles."""
+
+    noun: str
+    option: str
+    styles: tuple[str, str]
+    read: Callable[[str], tuple[float, float]]
+
+
+NUMBERS = Notation("number", "decimal", ("point", "comma"), read_number)
+DATES = Notation("date", "date_order", ("day_first", "month_first"), read_date)
+
+_NOT_PLAIN = re.compile(r"[^0-9.eE+-]")
+_PROBE = 500  # distinct cells that are tried before a million names are parsed as numbers
+
+
+@attrs.frozen(eq=False, slots=False)
+class Readings:
+    """The value of each distinct cell in each of a notation's styles."""
+
+    notation: Notation
+    values: Floats  # (styles, cells); NaN where a cell cannot be read in that style
+    gaps: Mask
+    written: Mask  # the cell is text; a value that the source had typed shows nothing about style
+
+    @cached_property
+    def valid(self) -> Mask:
+        return np.asarray(~np.isnan(self.values).all(axis=0))
+
+    @cached_property
+    def strays(self) -> Mask:
+        return ~self.valid & ~self.gaps
+
+    @cached_property
+    def ambiguous(self) -> Mask:
+        return np.asarray((self.values[0] < self.values[1]) | (self.values[0] > self.values[1]))
+
+    @cached_property
+    def shows(self) -> set[str]:
+        """The styles that some cell can only be written in."""
+        impossible = np.isnan(self.values) & self.valid & self.written
+        return {
+            style for style, other in zip(self.notation.styles, impossible[::-1], strict=True) if other.any()
+        }
+
+    def pick(self, style: str | None) -> Floats:
+        first, second = self.values[::-1] if style == self.notation.styles[1] else self.values
+        return np.where(np.isnan(first), second, first)
+
+
+def readings_of(column: Coded, notation: Notation, missing: Sequence[str] | None) -> Readings:
+    """Return both readings of each of a column's distinct cells."""
+    if notation not in column.parsed:
+        texts = column.texts
+        spellings = {"", *(PLACEHOLDERS if missing is None else map(str.lower, missing))}
+        gaps = np.fromiter(map(spellings.__contains__, map(str.lower, texts)), bool, len(texts))
+        written = np.fromiter((isinstance(cell, str | bytes) for cell in column.cells), bool, len(texts))
+        present = np.flatnonzero(~gaps)
+        values = np.full((2, len(texts)), np.nan)
+        values[:, present] = _read_all([texts[i] for i in present.tolist()], notation)
+        values[1, ~written] = values[0, ~written]
+        gaps |= np.isin(values[0], _numbers_among(missing)) if notation is NUMBERS and missing else False
+        values[:, gaps] = np.nan
+        column.parsed[notation] = Readings(notation, values, gaps, written)
+    found: Readings = column.parsed[notation]
+    return found
+
+
+def _numbers_among(missing: Sequence[str]) -> list[float]:
+    return [value for value, _ in map(read_number, missing) if value == value]
+
+
+def _read_all(texts: list[str], notation: Notation) -> Floats:
+    if notation is NUMBERS and not _NOT_PLAIN.search("".join(texts)):
+        try:
+            point = np.fromiter(map(float, texts), np.float64, len(texts))
+        except ValueError:
+            pass
+        else:  # only a whole number, or one such as 1.234, has a second reading
+            comma = [
+                value if "." not in text else read_number(text)[1] if text[-4:-3] == "." else np.nan
+                for text, value in zip(texts, point.tolist(), strict=True)
+            ]
+            return np.array([point, comma])
+    return np.array(list(map(notation.read, texts)), np.float64).reshape(-1, 2).T
+
+
+def seconds_of(dates: Array) -> Floats:
+    """Return datetime64 values as seconds since 1970."""
+    seconds: Floats = (dates.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+    return seconds
+
+
+@attrs.define
+class Parser:
+    """Reads the columns of one table, each of which may show how the others are written."""
+
+    columns: Collection[Column]
+    options: DataOptions
+    place: Place
+    delimiter: str | None = None  # of the text file that they came from
+    seen: dict[Notation, set[str]] = attrs.field(factory=dict)  # styles shown, in earlier blocks too
+    _surveyed: set[Notation] = attrs.field(factory=set, init=False)
+
+    def readings(self, column: Coded, notation: Notation) -> Readings:
+        return readings_of(column, notation, self.options.missing)
+
+    def may_hold(self, column: Coded, notation: Notation) -> bool:
+        """Return False, cheaply, for a column that is clearly not of this notation."""
+        probe = column.texts[:: len(column.cells) // _PROBE + 1]
+        found = sum(notation.read(text) != NEITHER for text in probe)
+        return found > (len(probe) // 4 if len(column.cells) > _PROBE else 0)
+
+    def shown_style(self, column: Column, notation: Notation) -> str | None:
+        """Return the style that a column shows, or else the one that the table as a whole shows."""
+        if isinstance(column, Coded) and len(own := self.readings(column, notation).shows) == 1:
+            return next(iter(own))
+        styles = self.seen.setdefault(notation, set())
+        if notation not in self._surveyed:
+            self._surveyed.add(notation)
+            for other in self.columns:
+                styles |= self._evidence(other, notation)
+        return next(iter(styles)) if len(styles) == 1 else None
+
+    def style(self, column: Column, notation: Notation, remembered: str | None = None) -> str | None:
+        """Return the style to read a column in. `remembered` is the one that it had in training."""
+        declared: str | None = getattr(self.options, notation.option)
+        return declared or self.shown_style(column, notation) or remembered
+
+    def values(self, name: str, column: Column, notation: Notation, remembered: str | None = None) -> Array:
+        """Return each row's number, or date in seconds. A gap or a stray word is NaN."""
+        if isinstance(column, Coded):
+            readings = self.readings(column, notation)
+            style = None
+            if readings.ambiguous.any():
+                style = self.style(column, notation, remembered) or self._usual(name, column, readings)
+            return readings.pick(style).take(column.codes)
+        if (column.dtype.kind == "M") != (notation is DATES):
+            return np.full(len(column), np.nan)
+        if notation is DATES:
+            return seconds_of(column)
+        if self.options.missing and (sentinels := _numbers_among(self.options.missing)):
+            return np.where(np.isin(column, sentinels), np.nan, column)
+        return column
+
+    def first_stray(self, column: Column, notation: Notation) -> tuple[int, str] | None:
+        """Return the first row that holds neither a value of this notation nor a gap, and its text."""
+        if isinstance(column, Coded):
+            strays = self.readings(column, notation).strays
+            return column.first(strays) if strays.any() else None
+        if (column.dtype.kind == "M") == (notation is DATES):
+            return None
+        rows = np.flatnonzero(~np.isnan(column))
+        return (int(rows[0]), str(column[rows[0]])) if len(rows) else None
+
+    def _evidence(self, column: Column, notation: Notation) -> set[str]:
+        if not isinstance(column, Coded):  # a text file's reader types only numbers with a decimal point
+            typed = self.delimiter and notation is NUMBERS and column.dtype.kind == "f"
+            return {"point"} if typed and (np.floor(column) < column).any() else set()
+        if not self.may_hold(column, notation):
+            return set()
+        readings = self.readings(column, notation)
+        mostly = column.counts[readings.valid].sum() >= 9 * column.counts[readings.strays].sum()
+        return readings.shows if mostly else set()
+
+    def _usual(self, name: str, column: Coded, readings: Readings) -> str:
+        """Return the style of a column that shows none, where one is far likelier. Otherwise, refuse."""
+        row, text = column.first(readings.ambiguous)
+        notation = readings.notation
+        if not readings.shows and "." in text:
+            if notation is DATES and "/" not in text and "-" not in text:
+                return "day_first"
+            if notation is NUMBERS and self.delimiter != ";":
+                return "point"
+        first, second = (f"`{notation.option}: {style}`" for style in notation.styles)
+        raise DataError(
+            f"{self.place(row)}: column `{name}` has {shown(text)}, a {notation.noun} that can be read two ways, "
+            f"and nothing else in the data settles which. Fit with {first} or {second} among the `data` options."
+        )

@@ -1,0 +1,86 @@
+"""The `data` section of a spec."""
+
+from collections.abc import Iterable
+from typing import Literal, get_args
+
+import attrs
+
+from ensemblekit.errors import SpecError, suggest
+from ensemblekit.stored import Stored
+from ensemblekit.targets import KINDS, Kind
+
+Decimal = Literal["point", "comma"]
+DateOrder = Literal["day_first", "month_first"]
+ROLES = ("target", "weight", "exposure", "group", "time")
+
+
+def _name(value: str | int | None) -> str | None:
+    if value is not None and not isinstance(value, str | int):
+        raise SpecError(f"A column is named by text, not by {type(value).__name__}.")
+    return None if value is None else str(value)
+
+
+def _names(value: str | Iterable[str] | None) -> tuple[str, ...]:
+    if value is None:
+        return ()
+    return tuple(map(str, [value] if isinstance(value, str) or not isinstance(value, Iterable) else value))
+
+
+@attrs.frozen(kw_only=True)
+class DataOptions(Stored):
+    """What the columns of a table are for, and how to read what the table itself leaves unclear.
+
+    Options:
+        target: The column to predict.
+        drop: Columns to leave out.
+        task: Classification or regression; left out, it follows from the model and the target's values.
+        categorical: Columns to take as categories, whatever they hold.
+        numeric: Columns to take as numbers; any other cell in them is a gap.
+        dates: Columns to take as dates; any other cell in them is a gap.
+        weight: The column of row weights.
+        exposure: The column of each row's exposure, such as its time at risk.
+        group: The column whose equal values mark rows that must stay in the same fold.
+        time: The column of numbers or dates that orders the rows.
+        header: Whether the file names its columns; left out, it follows from the first rows.
+        decimal: The decimal mark, for a file in which nothing shows it.
+        date_order: Whether 01/02/2024 starts with the day or the month, for a file in which nothing shows it.
+        missing: The spellings of a missing value, in place of the usual ones; a blank is always missing.
+        encoding: The encoding of a text file that is not UTF-8; left out, it is detected.
+        sheet: The sheet of a workbook; left out, the first that has the columns.
+    """
+
+    target: str | None = attrs.field(default=None, converter=_name)
+    drop: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    task: Kind | None = None
+    categorical: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    numeric: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    dates: tuple[str, ...] = attrs.field(default=(), converter=_names)
+    weight: str | None = attrs.field(default=None, converter=_name)
+    exposure: str | None = attrs.field(default=None, converter=_name)
+    group: str | None = attrs.field(default=None, converter=_name)
+    time: str | None = attrs.field(default=None, converter=_name)
+    header: bool | None = None
+    decimal: Decimal | None = None
+    date_order: DateOrder | None = None
+    missing: tuple[str, ...] | None = attrs.field(default=None, converter=attrs.converters.optional(_names))
+    encoding: str | None = None
+    sheet: str | None = None
+
+    def __attrs_post_init__(self) -> None:
+        for option, valid in _CHOICES.items():
+            value = getattr(self, option)
+            if value is not None and value not in valid:
+                raise SpecError(f"`{option}` cannot be `{value}`.{suggest(value, valid)}", option)
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except (LookupError, TypeError, ValueError):
+                raise SpecError(f"There is no text encoding `{self.encoding}`.", "encoding") from None
+
+
+_CHOICES = {
+    "task": KINDS,
+    "header": (True, False),
+    "decimal": get_args(Decimal),
+    "date_order": get_args(DateOrder),
+}

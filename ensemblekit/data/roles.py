@@ -1,0 +1,158 @@
+"""Reading a table together with its target, weights, exposure, groups and times."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ensemblekit.arrays import Array, Floats, Ints, Mask
+from ensemblekit.data.columns import Coded, Column, Place, coded, counted, shown, take
+from ensemblekit.data.inference import notation_of
+from ensemblekit.data.labels import gaps_in_target
+from ensemblekit.data.notation import DATES, NUMBERS, Notation, Parser
+from ensemblekit.data.options import DataOptions
+from ensemblekit.data.rules import category_of
+from ensemblekit.data.sources import Source, Want, vector
+from ensemblekit.errors import DataError
+from ensemblekit.table import Feature, Store, Table
+
+_WANTS: dict[str, Want] = {"target": "labels", "group": "cells"}
+
+
+@attrs.frozen
+class Origin:
+    """Where the kept rows were in the input."""
+
+    locate: Place
+    rows: Ints | None = None
+
+    def __call__(self, row: int) -> str:
+        return self.locate(int(row if self.rows is None else self.rows[row]))
+
+
+@attrs.frozen
+class LabelledRows:
+    """The rows that have a target and some weight."""
+
+    columns: dict[int, Column]
+    roles: dict[str, Column]
+    titles: dict[str, str]  # the name of each role's column, or else of the role
+    parser: Parser
+    origin: Origin
+    notes: list[str]
+
+    def weights(self) -> Floats | None:
+        if "weight" not in self.roles:
+            return None
+        values = read_numbers("weight", self.titles["weight"], self.roles["weight"], self.parser)
+        _require(values > 0, values, "weight", "must not be negative", self.parser)
+        return values
+
+    def table(self, values: Array, features: tuple[Feature, ...]) -> Table:
+        roles, titles, parser = self.roles, self.titles, self.parser
+        groups = _read_groups(titles["group"], roles["group"], parser) if "group" in roles else None
+        times = _read_times(titles["time"], roles["time"], parser) if "time" in roles else None
+        exposure = (
+            read_exposure(titles["exposure"], roles["exposure"], parser) if "exposure" in roles else None
+        )
+        return Table(Store(values, features, groups, times, exposure))
+
+
+def split_given(given: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
+    """Return the roles that are given as column names, and those that are given as values."""
+    names = {role: str(value) for role, value in given.items() if isinstance(value, str | int)}
+    return names, {role: value for role, value in given.items() if value is not None and role not in names}
+
+
+def read_labelled(
+    source: Source,
+    wanted: Mapping[int, Want],
+    positions: Mapping[str, int],
+    arrays: Mapping[str, Any],
+    options: DataOptions,
+    labels: Sequence[str] = (),
+) -> LabelledRows:
+    """Read the `wanted` columns, and each role from its column's position or from its array."""
+    block = source.read({**wanted, **{j: _WANTS.get(role, "values") for role, j in positions.items()}})
+    if not block.rows:
+        raise DataError(f"There are no rows in {source.title}.")
+    roles = {role: block.columns[j] for role, j in positions.items()}
+    roles |= {role: given_column(role, values, block.rows) for role, values in arrays.items()}
+    titles = {role: source.names.names[positions[role]] if role in positions else role for role in roles}
+    titles["target"] = titles["target"] if "target" in positions else "y"
+    notes = list(source.notes)
+
+    rows: Ints | None = None
+    parser = Parser([*block.columns.values()], options, source.place, source.delimiter)
+    if "weight" in roles:
+        unweighted = parser.values(titles["weight"], roles["weight"], NUMBERS) == 0
+        if unweighted.all():
+            raise DataError("Every row has a weight of zero, so there is nothing to learn from.")
+        if unweighted.any():
+            rows = np.flatnonzero(~unweighted)
+            notes.append(f"Set aside {counted(block.rows - len(rows), 'row')} of weight zero.")
+    if (gaps := gaps_in_target(take(roles["target"], rows), parser, labels)) is not None:
+        if gaps.all():
+            raise DataError(f"The target `{titles['target']}` is missing in every row of {source.title}.")
+        rows = np.flatnonzero(~gaps) if rows is None else rows[~gaps]
+        notes.append(f"Set aside {counted(int(gaps.sum()), 'row')} with no target.")
+
+    columns = {j: take(block.columns.pop(j), rows) for j in wanted}
+    roles = {role: take(column, rows) for role, column in roles.items()}
+    origin = Origin(source.place, rows)
+    in_table = [*columns.values(), *(roles[role] for role in positions)]
+    return LabelledRows(
+        columns, roles, titles, Parser(in_table, options, origin, source.delimiter), origin, notes
+    )
+
+
+def given_column(role: str, values: Any, rows: int) -> Column:
+    column = vector(values, role)
+    if len(column) != rows:
+        raise DataError(
+            f"The data has {counted(rows, 'row')}, but the {role} has {counted(len(column), 'value')}."
+        )
+    return column
+
+
+def read_numbers(
+    role: str, name: str, column: Column, parser: Parser, notation: Notation = NUMBERS
+) -> Floats:
+    """Return a role's values, each of which must be there and be finite."""
+    if stray := parser.first_stray(column, notation):
+        raise DataError(
+            f"{parser.place(stray[0])}: the {role} must be a {notation.noun}, but `{name}` has {shown(stray[1])}."
+        )
+    values = np.ascontiguousarray(parser.values(name, column, notation), np.float64)
+    _require(np.isfinite(values), values, role, f"must be a finite {notation.noun}", parser)
+    return values
+
+
+def read_exposure(name: str, column: Column, parser: Parser) -> Floats:
+    values = read_numbers("exposure", name, column, parser)
+    _require(values > 0, values, "exposure", "must be positive", parser)
+    return values
+
+
+def _read_times(name: str, column: Column, parser: Parser) -> Floats:
+    dated = notation_of(column, parser) is DATES if isinstance(column, Coded) else column.dtype.kind == "M"
+    return read_numbers("time", name, column, parser, DATES if dated else NUMBERS)
+
+
+def _read_groups(name: str, column: Column, parser: Parser) -> Ints:
+    column = coded(column)
+    if (blank := np.array([not text for text in column.texts])).any():
+        raise DataError(
+            f"{parser.place(column.first(blank)[0])}: every row needs a group, but `{name}` is missing."
+        )
+    groups = list(map(category_of, column.texts))
+    codes = {group: code for code, group in enumerate(sorted(set(groups)))}
+    return np.array([codes[group] for group in groups], np.int32).take(column.codes)
+
+
+def _require(holds: Mask, values: Floats, role: str, rule: str, parser: Parser) -> None:
+    if not holds.all():
+        row = int(holds.argmin())
+        found = "missing" if np.isnan(values[row]) else f"{values[row]:g}"
+        raise DataError(f"{parser.place(row)}: the {role} is {found}, but {rule}.")

@@ -1,0 +1,235 @@
+"""What a model knows about its data, by which it reads every later table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.data.columns import Column, Place, coded, counted, shown, unchanged
+from ensemblekit.data.drift import Drift, Profile
+from ensemblekit.data.labels import MAX_CLASSES, classes_of, target_numbers
+from ensemblekit.data.matching import match_columns
+from ensemblekit.data.notation import Notation, Parser
+from ensemblekit.data.options import DataOptions
+from ensemblekit.data.roles import LabelledRows, given_column, read_exposure, read_labelled, split_given
+from ensemblekit.data.rules import ColumnRule, Encoder, Lookup, are_distinct_texts
+from ensemblekit.data.sampling import fingerprint_of
+from ensemblekit.data.sources import Block, Source, Want, open_source
+from ensemblekit.errors import DataError, ModelFileError
+from ensemblekit.stored import Stored
+from ensemblekit.table import Feature, Store, Table
+from ensemblekit.targets import KINDS, Classes, Kind, Numbers
+
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+@attrs.frozen(eq=False)
+class Batch:
+    """Some consecutive rows to score, and the cells of the columns that go to the output as they are."""
+
+    table: Table
+    kept: dict[str, Array]
+
+
+@attrs.frozen(eq=False)
+class Dataset:
+    """The rows of a table that have a target and some weight."""
+
+    schema: "Schema"
+    table: Table
+    target: Classes | Numbers
+    weights: Floats | None  # as given, not normalised
+    notes: tuple[str, ...]  # sentences for the user
+    source_rows: Ints | None  # each row's position in the input; None if all were kept
+    _origin: Place = attrs.field(repr=False)
+
+    def place(self, row: int) -> str:
+        """Say where a row was in the input, such as "orders.csv, line 3012"."""
+        return self._origin(row)
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of these rows. It equals the schema's if they are the training rows."""
+        return fingerprint_of(self.table.store.values, self.target)
+
+
+def _derived() -> Any:
+    return attrs.field(init=False, repr=False, eq=False)
+
+
+@attrs.frozen(kw_only=True)
+class Schema(Stored):
+    """The training table's columns, how each is read, and its target."""
+
+    columns: tuple[ColumnRule, ...]
+    named: bool  # False for an array, or a file with no header
+    kind: Kind
+    target: str | None  # None if it came apart from the table, and likewise `exposure`
+    labels: tuple[str, ...]
+    label_type: str
+    target_style: str | None
+    exposure: str | None
+    needs_exposure: bool
+    options: DataOptions
+    profile: Profile = attrs.field(eq=False, repr=False)
+    fingerprint: str
+
+    features: tuple[Feature, ...] = _derived()
+    classes: Array | None = _derived()  # the labels in their own type, in the order of their codes
+    _encoder: Encoder = _derived()
+    _plain_width: int = _derived()  # of a matrix that needs no conversion, or -1
+
+    def __attrs_post_init__(self) -> None:
+        try:
+            encoder = Encoder(self.columns)
+            classes = classes_of(self.labels, self.label_type) if self.kind == "classification" else None
+            sound = self._is_sound(len(encoder.features))
+        except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
+            sound = False
+        if not sound:
+            raise ModelFileError("The model's description of its columns and classes is damaged.")
+        plain = all(rule.use == "number" for rule in encoder.rules) and not self.options.missing
+        object.__setattr__(self, "features", encoder.features)
+        object.__setattr__(self, "classes", classes)
+        object.__setattr__(self, "_encoder", encoder)
+        object.__setattr__(self, "_plain_width", len(encoder.features) if plain else -1)
+
+    def describe_columns(self) -> list[tuple[str, str]]:
+        """Return each of the user's columns, with what it was taken as or why it was left out."""
+        return [(rule.name, rule.describe()) for rule in self.columns]
+
+    def encode(self, data: Any, exposure: Any = None, drift: Drift | None = None) -> Table:
+        """Return rows to score as a table. Columns match by name, or by position where there are no names."""
+        if (
+            type(data) is np.ndarray
+            and data.ndim == 2
+            and data.shape[1] == self._plain_width
+            and (data.dtype is _FLOAT64 or data.dtype is _FLOAT32)
+            and data.flags.forc
+            and drift is None
+            and not self.needs_exposure
+        ):
+            return Table(Store(data, self.features))
+        return next(self._read(data, (), exposure, drift, whole=True)).table
+
+    def batches(self, data: Any, keep: Sequence[str] = (), drift: Drift | None = None) -> Iterator[Batch]:
+        """Yield every row in order, in constant memory. A table with no rows gives one empty batch."""
+        return self._read(data, [keep] if isinstance(keep, str) else keep, None, drift, whole=False)
+
+    def encode_labelled(self, data: Any, given: Mapping[str, Any]) -> Dataset:
+        """Return rows to validate or evaluate on. A label that training never saw gets the code -1."""
+        named, arrays = split_given(given)
+        source = self._open(data, [*named.values()])
+        features, roles = match_columns(self.columns, self.named, source, named)
+        positions = {role: roles[role] for role in roles if role not in arrays}
+        positions = {
+            role: j for role, j in positions.items() if role in named or role not in ("group", "time")
+        }
+        if "target" not in positions and "target" not in arrays:
+            if self.target is None:
+                raise DataError(
+                    "The model was given its target apart from the table, so these rows need one too."
+                )
+            positions["target"] = source.names.position(self.target, " for the target")
+        if not self.needs_exposure:
+            positions.pop("exposure", None)
+        elif "exposure" not in positions and "exposure" not in arrays:
+            raise self._no_exposure(source)
+
+        matrix = self._as_is(source)
+        wanted = self._wanted(features) if matrix is None else {}
+        rows = read_labelled(source, wanted, positions, arrays, self.options, self.labels)
+        if matrix is None:
+            matrix = self._encoder.matrix([rows.columns[j] for j in features], rows.parser, drift := Drift())
+            drift.add_rows(matrix, self.features, self.profile)
+            rows.notes.extend(drift.messages())
+        elif rows.origin.rows is not None:
+            matrix = matrix[rows.origin.rows]
+        table, target = rows.table(matrix, self.features), self._known_target(rows)
+        return Dataset(self, table, target, rows.weights(), tuple(rows.notes), rows.origin.rows, rows.origin)
+
+    def _read(
+        self, data: Any, keep: Sequence[str], exposure: Any, drift: Drift | None, whole: bool
+    ) -> Iterator[Batch]:
+        source = self._open(data, keep)
+        named = {"exposure": exposure} if isinstance(exposure, str) else {}
+        features, roles = match_columns(self.columns, self.named, source, named)
+        matrix = self._as_is(source)
+        wanted = self._wanted(features) if matrix is None else {}
+        exposed = roles.get("exposure") if self.needs_exposure and (named or exposure is None) else None
+        if exposed is not None:
+            wanted[exposed] = "values"
+        elif self.needs_exposure and exposure is None:
+            raise self._no_exposure(source)
+        kept = {name: source.names.position(name, " to keep") for name in keep}
+        wanted.update(dict.fromkeys(kept.values(), "cells"))
+
+        styles: dict[Notation, set[str]] = {}
+        for block in [source.read(wanted)] if whole else source.blocks(wanted):
+            place = _place_in(source, block)
+            parser = Parser([*block.columns.values()], self.options, place, source.delimiter, styles)
+            if matrix is None:
+                values = self._encoder.matrix([block.columns[j] for j in features], parser, drift)
+            else:
+                values = matrix if whole else np.ascontiguousarray(matrix[block.start :][: block.rows])
+            if drift is not None:
+                drift.add_rows(values, self.features, self.profile)
+            store = Store(values, self.features)
+            if self.needs_exposure:
+                column = _exposure_column(exposure, block.rows) if exposed is None else block.columns[exposed]
+                store.exposure = read_exposure(self.exposure or "exposure", column, parser)
+            yield Batch(Table(store), {name: unchanged(block.columns[j]) for name, j in kept.items()})
+
+    def _open(self, data: Any, also: Sequence[str]) -> Source:
+        expected = [*(rule.name for rule in self.columns if self.named), *also]
+        return open_source(data, self.options, expected, later=True)
+
+    def _as_is(self, source: Source) -> Array | None:
+        return source.matrix if source.width == self._plain_width else None
+
+    def _wanted(self, positions: Sequence[int]) -> dict[int, Want]:
+        pairs = zip(positions, self._encoder.rules, strict=True)
+        return {j: "values" if rule.use == "number" else "cells" for j, rule in pairs}
+
+    def _known_target(self, rows: LabelledRows) -> Classes | Numbers:
+        name, column = rows.titles["target"], rows.roles["target"]
+        if self.kind == "regression":
+            return Numbers(target_numbers(name, column, rows.parser, self.target_style))
+        column = coded(column)
+        codes = Lookup(self.labels).codes(column)
+        if (unseen := codes < 0).any():
+            row, text = column.first(unseen)
+            rows.notes.append(
+                f"The target `{name}` has labels not seen in training, such as {shown(text)} "
+                f"({rows.origin(row)}), in {counted(int(column.counts[unseen].sum()), 'row')}."
+            )
+        return Classes(codes.take(column.codes), self.labels)
+
+    def _no_exposure(self, source: Source) -> DataError:
+        column = f"add a column `{self.exposure}` to {source.title}, or " if self.exposure else ""
+        return DataError(f"The model needs each row's exposure: {column}pass `exposure`.")
+
+    def _is_sound(self, width: int) -> bool:
+        return (
+            isinstance(self.columns, tuple)
+            and all(isinstance(rule, ColumnRule) for rule in self.columns)
+            and self.kind in KINDS
+            and are_distinct_texts(self.labels, MAX_CLASSES)
+            and (len(self.labels) >= 2 if self.kind == "classification" else not self.labels)
+            and all(isinstance(each, str | None) for each in (self.target, self.exposure, self.target_style))
+            and all(isinstance(each, bool) for each in (self.named, self.needs_exposure))
+            and isinstance(self.fingerprint, str)
+            and isinstance(self.options, DataOptions)
+            and isinstance(self.profile, Profile)
+            and len(self.profile.low) == width > 0
+        )
+
+
+def _place_in(source: Source, block: Block) -> Place:
+    return lambda row: source.place(block.start + row)
+
+
+def _exposure_column(exposure: Any, rows: int) -> Column:
+    return given_column("exposure", np.full(rows, exposure) if np.isscalar(exposure) else exposure, rows)

@@ -1,0 +1,24 @@
+"""Where tables come from. Each source gives names and untyped columns, and says where a row is."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ensemblekit.data.options import DataOptions
+from ensemblekit.data.sources.base import Block, Source, Want
+from ensemblekit.data.sources.memory import open_memory, vector
+
+__all__ = ["Block", "Source", "Want", "open_source", "vector"]
+
+
+def open_source(data: Any, options: DataOptions, expected: Sequence[str], later: bool = False) -> Source:
+    """Open an array, a frame, records, or a file, where "-" is standard input.
+
+    The `expected` names help to find a file's header. `later` says that the options were given for another
+    file, the training one, so that what this file shows comes first.
+    """
+    if not isinstance(data, str | os.PathLike) and not hasattr(type(data), "read"):
+        return open_memory(data, one_record=later)
+    from ensemblekit.data.sources.file import open_file
+
+    return open_file(data, options, expected, later)

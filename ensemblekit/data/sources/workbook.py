@@ -1,0 +1,85 @@
+"""Spreadsheets."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import python_calamine
+
+from ensemblekit.data.columns import as_text, column_of
+from ensemblekit.data.names import loose
+from ensemblekit.data.options import DataOptions
+from ensemblekit.data.sources.base import Source
+from ensemblekit.data.sources.file import File
+from ensemblekit.data.sources.layout import find_layout
+from ensemblekit.data.sources.memory import Columns
+from ensemblekit.errors import DataError, suggest
+
+_HEAD_ROWS = 100
+
+
+class Sheet(Columns):
+    def __init__(
+        self, title: str, cells: list[list[Any]], expected: Sequence[str], header: bool | None, later: bool
+    ):
+        numbered = [(i, row) for i, row in enumerate(cells, 1) if any(map(as_text, row))]
+        head = [[as_text(_plain(cell)) for cell in row] for _, row in numbered[:_HEAD_ROWS]]
+        layout = find_layout(head, expected, header, later)
+        repeated = numbered[layout.top][1] if layout.headers else None
+        body = [(i, row) for i, row in numbered[layout.start :] if row != repeated]
+        self._row_numbers = [i for i, _ in body]
+        series = [[row[j] for _, row in body] for j in range(layout.width)]
+        # A table may start in any column.
+        used = [j for j, each in enumerate(series) if head[layout.top][j] or any(map(as_text, each))]
+        headers = layout.headers and [layout.headers[j] for j in used]
+        super().__init__(
+            headers, [series[j] for j in used], lambda part, _: column_of([*map(_plain, part)]), title
+        )
+        self.notes = layout.notes(head, title)
+
+    def place(self, row: int) -> str:
+        return f"{self.title}, row {self._row_numbers[row]}"
+
+
+def open_workbook(file: File, options: DataOptions, expected: Sequence[str], later: bool) -> Source:
+    """Return the sheet that the options name, or else the first of those with most of the expected columns."""
+    try:
+        with file.open() as stream:
+            workbook = python_calamine.CalamineWorkbook.from_filelike(stream)
+        names = workbook.sheet_names
+        if options.sheet in names:
+            names = [options.sheet]
+        elif options.sheet is not None and not later:
+            raise DataError(
+                f"There is no sheet `{options.sheet}` in {file.title}.{suggest(options.sheet, names)}"
+            )
+        hidden = {each.name for each in workbook.sheets_metadata if each.visible != _VISIBLE}
+        cells = {
+            name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            for name in sorted(names, key=hidden.__contains__)
+        }
+    except python_calamine.CalamineError as error:
+        raise DataError(f"Cannot read {file.title} as a workbook: {error}.") from error
+    sheets = {
+        name: Sheet(file.title, rows, expected, options.header, later)
+        for name, rows in cells.items()
+        if any(as_text(cell) for row in rows for cell in row)
+    }
+    if not sheets:
+        raise DataError(f"There are no rows in {file.title}: it is empty.")
+    wanted = set(map(loose, expected))
+    name = max(sheets, key=lambda name: len(wanted.intersection(map(loose, sheets[name].names.names))))
+    sheet = sheets[name]
+    if len(sheets) > 1:
+        sheet.notes = [
+            f"Read the sheet `{name}` of {file.title}. To read another, name it in `sheet`.",
+            *sheet.notes,
+        ]
+    return sheet
+
+
+_VISIBLE = python_calamine.SheetVisibleEnum.Visible
+
+
+def _plain(cell: Any) -> Any:
+    """A workbook stores every number as a float, but shows 3, not 3.0."""
+    return int(cell) if type(cell) is float and cell.is_integer() and abs(cell) < 2**53 else cell

@@ -1,0 +1,159 @@
+"""Reading training data: the one time that columns get their types."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ensemblekit.arrays import Array
+from ensemblekit.data.drift import Profile
+from ensemblekit.data.inference import infer_rule
+from ensemblekit.data.labels import read_target
+from ensemblekit.data.notation import NUMBERS
+from ensemblekit.data.options import ROLES, DataOptions
+from ensemblekit.data.roles import LabelledRows, read_labelled, split_given
+from ensemblekit.data.rules import ColumnRule, Encoder, Use
+from ensemblekit.data.sampling import fingerprint_of, giveaways, sample_rows
+from ensemblekit.data.schema import Dataset, Schema
+from ensemblekit.data.sources import Source, Want, open_source
+from ensemblekit.errors import DataError, suggest
+from ensemblekit.targets import Classes, Kind, Numbers
+
+_DECLARED: dict[str, Use] = {"categorical": "category", "numeric": "number", "dates": "date"}
+
+
+def read_training(
+    data: Any, options: DataOptions, given: Mapping[str, Any], kinds: tuple[Kind, ...]
+) -> Dataset:
+    """Read an array, a frame or a file for one of the tasks in `kinds`.
+
+    `given` holds any of the target, weight, exposure, group and time that come apart from the table.
+    """
+    given_names, arrays = split_given(given)
+    named = {role: name for role in ROLES if (name := getattr(options, role)) is not None} | given_names
+    source = open_source(data, options, [*named.values(), *options.drop, *options.categorical])
+    positions = _find_roles(source, named, arrays)
+    rules = _find_unused(source, options, named, positions)
+    declared = _find_declared(source, options)
+    free = [j for j in range(source.width) if j not in rules]
+
+    # A matrix of numbers is the table already.
+    as_is = not (rules or declared or options.missing) and source.matrix is not None
+    wanted: dict[int, Want] = {j: "cells" if declared.get(j) == "category" else "values" for j in free}
+    rows = read_labelled(source, {} if as_is else wanted, positions, arrays, options)
+    if len(rows.roles["target"]) < 2:
+        raise DataError(f"There is only one row (1 sample) to learn from in {source.title}.")
+    if kinds != ("regression",) and declared.get(positions.get("target", -1)) == "category":
+        kinds = ("classification",)
+    target, label_type = read_target(
+        rows.titles["target"], rows.roles["target"], rows.parser, kinds, "exposure" in rows.roles
+    )
+    weights, notes = rows.weights(), rows.notes
+    if len(kinds) > 1:
+        notes.append(_task_note(rows.titles["target"], target))
+
+    if as_is and source.matrix is not None:
+        columns = tuple(ColumnRule(name, "number") for name in source.names.names)
+        values = source.matrix if rows.origin.rows is None else source.matrix[rows.origin.rows]
+    else:
+        rules |= _infer_rules(source, rows, declared)
+        columns = tuple(rules[j] for j in range(source.width))
+        values = _encode(columns, rows)
+
+    chosen = sample_rows(len(values), min(max(256, len(values) // 200), 2048) * (1 if as_is else 4))
+    sample = values[chosen]
+    schema = Schema(
+        columns=columns,
+        named=source.named,
+        kind=target.kind,
+        target=rows.titles["target"] if "target" in positions else None,
+        labels=target.labels if isinstance(target, Classes) else (),
+        label_type=label_type,
+        exposure=rows.titles["exposure"] if "exposure" in positions else None,
+        needs_exposure="exposure" in rows.roles,
+        options=options,
+        profile=Profile.of(values, sample, exact=not as_is),
+        fingerprint=fingerprint_of(values, target),
+        target_style=rows.parser.style(rows.roles["target"], NUMBERS) if source.delimiter else None,
+    )
+    leaks = (schema.features[j] for j in giveaways(sample, target.take(chosen)))
+    notes += [
+        f"Column `{name}` alone predicts the target almost perfectly. "
+        "If it will not be known when you predict, it is a leak: name it in `drop`."
+        for name in dict.fromkeys(feature.source or feature.name for feature in leaks)
+    ]
+    table = rows.table(values, schema.features)
+    return Dataset(schema, table, target, weights, tuple(notes), rows.origin.rows, rows.origin)
+
+
+def _find_roles(source: Source, named: Mapping[str, str], arrays: Mapping[str, Any]) -> dict[str, int]:
+    if "target" not in named and "target" not in arrays:
+        raise DataError(f"Say which column of {source.title} is the target.{suggest('', source.names.names)}")
+    positions = {
+        role: source.names.position(name, f" for the {role}")
+        for role, name in named.items()
+        if role not in arrays
+    }
+    for role, j in positions.items():
+        if role != "target" and j == positions.get("target"):
+            raise DataError(f"Column `{named[role]}` cannot be both the target and the {role}.")
+    return positions
+
+
+def _find_unused(
+    source: Source, options: DataOptions, named: Mapping[str, str], positions: Mapping[str, int]
+) -> dict[int, ColumnRule]:
+    """Return the rules of the columns that are dropped or have a role, even one that an array overrides."""
+    names, rules = source.names, {}
+    for name in options.drop:
+        for j in names.matches(name) or [names.position(name, " to drop")]:
+            rules[j] = ColumnRule(names.names[j], "dropped", "it is named in `drop`")
+    for role, name in named.items():
+        for j in [positions[role]] if role in positions else names.matches(name):
+            rules[j] = ColumnRule(names.names[j], "role", role)
+    return rules
+
+
+def _find_declared(source: Source, options: DataOptions) -> dict[int, Use]:
+    declared: dict[int, Use] = {}
+    for option, use in _DECLARED.items():
+        for name in getattr(options, option):
+            if declared.setdefault(source.names.position(name, f" for `{option}`"), use) != use:
+                raise DataError(
+                    f"Column `{name}` is given two types. Name it in `{option}` or the other option."
+                )
+    return declared
+
+
+def _infer_rules(source: Source, rows: LabelledRows, declared: Mapping[int, Use]) -> dict[int, ColumnRule]:
+    rules = {}
+    for j, column in rows.columns.items():
+        name = source.names.names[j]
+        source.names.position(name)  # refuses a duplicate
+        header = source.headers[j] if source.headers else None
+        rule = rules[j] = infer_rule(name, header, column, rows.parser, declared.get(j), rows.notes)
+        if rule.is_feature or (header == "" and rule.detail == "it is empty"):
+            continue
+        remedy = "" if rule.detail == "it is empty" else " To use it, name it in `categorical` or `numeric`."
+        rows.notes.append(f"Left out column `{name}`: {rule.detail}.{remedy}")
+    return rules
+
+
+def _encode(rules: tuple[ColumnRule, ...], rows: LabelledRows) -> Array:
+    columns = [rows.columns[j] for j, rule in enumerate(rules) if rule.is_feature]
+    if not columns:
+        reasons = "; ".join(f"`{rule.name}` ({rule.describe()})" for rule in rules[:20])
+        raise DataError(f"No column is left to learn from: {reasons}.")
+    return Encoder(rules).matrix(columns, rows.parser)
+
+
+def _task_note(name: str, target: Classes | Numbers) -> str:
+    if isinstance(target, Classes):
+        took = f"classification, since `{name}` has {len(target.labels):,} distinct values"
+        numeric = all(label.lstrip("-").removesuffix(".0").isdigit() for label in target.labels)
+        other = "regression" if numeric and len(target.labels) > 2 else None
+    else:
+        took = f"regression, since `{name}` holds quantities"
+        first = target.values[:100]
+        other = "classification" if (np.floor(first) == first).all() else None
+    return f"Took the task to be {took}." + (f" If that is wrong, say `task: {other}`." if other else "")

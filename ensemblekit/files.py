@@ -1,0 +1,91 @@
+"""Writing a file without ever harming the one that is there."""
+
+import contextlib
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ensemblekit.errors import EnsembleKitError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_destination(path: PathLike, inputs: Iterable[object] = ()) -> None:
+    """Refuse a path that cannot be written, or that is one of `inputs`. Inputs that are no path are skipped."""
+    with _reporting(path):
+        target = _resolve(path)
+        for each in inputs:
+            if _is_same_file(target, each):
+                raise EnsembleKitError(f"Cannot write {path}: it is also an input. Choose another name.")
+        if not _is_device(target):
+            _create_beside(target).unlink()
+
+
+@contextlib.contextmanager
+def atomic_write(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` in one step if the block succeeds.
+
+    A link is followed and stays a link, and an existing file keeps its permissions. A device or pipe, such
+    as /dev/null, cannot be replaced, so it is yielded itself.
+    """
+    with _reporting(path):
+        target = _resolve(path)
+        if _is_device(target):
+            yield target
+            return
+        temporary = _create_beside(target)
+        try:
+            if target.exists():
+                shutil.copymode(target, temporary)  # first, so that private rows are never readable by others
+            yield temporary
+            with temporary.open("r+b") as file:
+                os.fsync(file.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _reporting(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise EnsembleKitError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def _resolve(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise EnsembleKitError(f"Cannot write to {path!r}: it is not a path.")
+    given = Path(os.path.expanduser(path))
+    target = given if _is_device(given) else Path(os.path.realpath(given))
+    if target.is_dir() or os.fspath(path).endswith(os.sep):
+        raise EnsembleKitError(f"Cannot write {path}: it is a folder. Give the name of a file.")
+    if not target.parent.is_dir():
+        raise EnsembleKitError(f"Cannot write {path}: there is no folder {target.parent}.")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise EnsembleKitError(f"Cannot write {path}: it is read-only.")
+    return target
+
+
+def _is_device(path: Path) -> bool:
+    return path.is_char_device() or path.is_fifo()
+
+
+def _is_same_file(target: Path, other: object) -> bool:
+    if not isinstance(other, str | os.PathLike):
+        return False
+    try:
+        found = os.fstat(sys.stdin.fileno()) if other == "-" else os.stat(os.path.expanduser(other))
+        return target.is_file() and os.path.samestat(target.stat(), found)
+    except (OSError, ValueError):
+        return False
+
+
+def _create_beside(target: Path) -> Path:
+    temporary = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
+    temporary.touch(exist_ok=False)  # unlike mkstemp, this gives the permissions of an ordinary new file
+    return temporary
