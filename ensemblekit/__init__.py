@@ -1,5 +1,8 @@
 """Ensemble learning from parts that all nest."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from ensemblekit.arrays import Array, Floats, Ints, Mask
 from ensemblekit.ensemble import Ensemble
 from ensemblekit.ensemble_model import EnsembleModel
@@ -13,9 +16,11 @@ from ensemblekit.errors import (
     import_extra,
     suggest,
 )
+from ensemblekit.fitting import fit
 from ensemblekit.folds import hold_out, k_folds
 from ensemblekit.hooks import hookimpl
 from ensemblekit.job import Fitted, HeldOut, Job, Rows, derive_seed, equal_weights
+from ensemblekit.model import TrainedModel
 from ensemblekit.monitor import EarlyStopping, Progress
 from ensemblekit.parts.combiner import Accumulator, Combiner
 from ensemblekit.parts.learner import Abilities, Encoder, Learner, Model, Transform
@@ -25,10 +30,101 @@ from ensemblekit.parts.part import Count, NonNegative, Part, Positive, Probabili
 from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.record import Member, Record, Round
 from ensemblekit.parts.updater import State, Updater
-from ensemblekit.registry import name_of
+from ensemblekit.registry import create, name_of, register, unregister
+from ensemblekit.spec import Spec, as_spec
 from ensemblekit.stored import Stored, transient
 from ensemblekit.table import Feature, Table
 from ensemblekit.targets import Classes, Gradients, Kind, Numbers
 from ensemblekit.threads import parallel_map, thread_budget
 from ensemblekit.training import train
 from ensemblekit.trees import Trees
+
+__version__ = "0.1.0"
+__all__ = [
+    "Abilities",
+    "Accumulator",
+    "Array",
+    "Classes",
+    "Combiner",
+    "Count",
+    "DataError",
+    "EarlyStopping",
+    "Encoder",
+    "Ensemble",
+    "EnsembleKitError",
+    "EnsembleModel",
+    "Feature",
+    "Fitted",
+    "Floats",
+    "Gradients",
+    "HeldOut",
+    "Ints",
+    "Job",
+    "Kind",
+    "Learner",
+    "Loss",
+    "Mask",
+    "Member",
+    "Metric",
+    "Model",
+    "ModelFileError",
+    "NonNegative",
+    "Numbers",
+    "Outcome",
+    "Part",
+    "PluginError",
+    "Positive",
+    "Probability",
+    "Progress",
+    "Range",
+    "Recipe",
+    "Record",
+    "Round",
+    "RowError",
+    "Rows",
+    "Share",
+    "Spec",
+    "SpecError",
+    "State",
+    "Stored",
+    "Table",
+    "Task",
+    "TrainedModel",
+    "Transform",
+    "Trees",
+    "Updater",
+    "__version__",
+    "as_spec",
+    "create",
+    "derive_seed",
+    "equal_weights",
+    "fit",
+    "flat",
+    "hold_out",
+    "hookimpl",
+    "import_extra",
+    "k_folds",
+    "name_of",
+    "parallel_map",
+    "register",
+    "suggest",
+    "thread_budget",
+    "train",
+    "transient",
+    "unregister",
+]
+
+# Names that are imported on first use, and their modules. No module may share a name with an entry.
+_LAZY = {}
+
+if TYPE_CHECKING:
+    pass
+else:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module 'ensemblekit' has no attribute '{name}'")
+        return getattr(importlib.import_module(_LAZY[name]), name)
+
+    def __dir__():
+        return sorted({*globals(), *_LAZY})

@@ -1,29 +1,263 @@
-"""Which class each name stands for."""
+"""Which class each name stands for, and which package gave it."""
 
-from functools import cache
-from importlib.metadata import entry_points
-from typing import TypeVar
+import importlib.util
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar, cast, overload
 
+import attrs
+import pluggy
+
+from ensemblekit import hooks
+from ensemblekit.errors import PluginError, SpecError, suggest
+from ensemblekit.parts.combiner import Combiner
+from ensemblekit.parts.learner import Learner, Transform
+from ensemblekit.parts.loss import Loss
+from ensemblekit.parts.metric import Metric
 from ensemblekit.parts.part import Part
+from ensemblekit.parts.updater import Updater
 
 P = TypeVar("P", bound=Part)
+T = TypeVar("T")
+
+OWN_PACKAGE = "ensemblekit"
+ROLES: dict[type[Part], str] = {  # each base class, and the ending of its hook's name
+    Learner: "learners",
+    Loss: "losses",
+    Updater: "updaters",
+    Combiner: "combiners",
+    Transform: "transforms",
+    Metric: "metrics",
+}
 
 
-@cache
-def _parts() -> list[tuple[str, type[Part]]]:
+@attrs.frozen
+class Entry:
+    """One registered name."""
+
+    role: type[Part]
+    name: str
+    part: type[Part]
+    package: str
+    plugin: object = attrs.field(default=None, eq=False, repr=False)  # what `register` was given
+
+
+class _Registry:
+    """Loads the installed plugins on first use, one by one, so that a broken one spoils no other."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.waiting: list[metadata.EntryPoint] | None = None
+        self.complete = False
+        self.entries: list[Entry] = []
+        self.by_class: dict[type, Entry] = {}
+        self.failures: dict[str, str] = {}
+        self.distributions: dict[str, metadata.Distribution] = {}  # by top-level module
+
+    def loaded(self) -> "_Registry":
+        if not self.complete:
+            with self.lock:
+                self._load_waiting()
+        return self
+
+    def replace(self, entries: list[Entry]) -> None:
+        self.entries, self.by_class = entries, {entry.part: entry for entry in reversed(entries)}
+
+    def _load_waiting(self) -> None:
+        if self.waiting is None:
+            from ensemblekit.ensemble import Ensemble
+
+            self.replace([Entry(Learner, "ensemble", Ensemble, OWN_PACKAGE)])
+            points = metadata.entry_points(group="ensemblekit")
+            self.waiting = sorted(points, key=lambda point: (_package_of(point) != OWN_PACKAGE, point.name))
+        for point in list(self.waiting):
+            # A plugin that composes parts while it is being imported has not defined its hooks yet.
+            spec = getattr(sys.modules.get(point.module), "__spec__", None)
+            if point not in self.waiting or getattr(spec, "_initializing", False):
+                continue
+            package = _package_of(point)
+            try:
+                found = _offered_by(point.load(), package)
+                self.replace([*self.entries, *(each for each in found if each not in self.entries)])
+            except (Exception, SystemExit) as error:
+                self.failures[package] = f"{type(error).__name__}: {error}"
+            if point.dist is not None:
+                self.distributions[point.module.partition(".")[0]] = point.dist
+            self.waiting = [each for each in self.waiting if each is not point]
+        self.complete = not self.waiting
+
+
+_registry = _Registry()
+
+
+def entries(base: type[Part] = Part) -> list[Entry]:
+    """Return every registered name of this kind of part."""
+    return [entry for entry in _registry.loaded().entries if issubclass(entry.part, base)]
+
+
+def failures() -> dict[str, str]:
+    """Return, for each installed plugin that could not be loaded, the reason."""
+    return dict(_registry.loaded().failures)
+
+
+def failures_note() -> str:
+    """Return sentences, each with a leading space, about the plugins that could not be loaded."""
+    return "".join(f" The plugin {package} failed to load ({why})." for package, why in failures().items())
+
+
+def distribution_of(module: str) -> metadata.Distribution | None:
+    """Return the installed plugin that provides this top-level module."""
+    return _registry.loaded().distributions.get(module)
+
+
+def role_of(cls: type) -> type[Part] | None:
+    return next((role for role in ROLES if issubclass(cls, role)), None)
+
+
+def find(base: type[P], name: str, prefer: str | None = None) -> type[P]:
+    """Return the class called `name` or `package:name`. The package `prefer` wins a contested name."""
+    package, _, short = name.rpartition(":")
+    named = [each for each in entries(base) if each.name == short and package in ("", each.package)]
+    named = [each for each in named if each.package == prefer] or named
+    role = (role_of(base) or base).__name__.lower()
+    if not named:
+        other = next((each.role.__name__.lower() for each in entries() if each.name == name), None)
+        hint = f" It is registered as a part of another kind: {other}." if other else ""
+        hint = hint or suggest(name, sorted({spec_name(each.part) or "" for each in entries(base)}))
+        raise SpecError(f"There is no {role} `{name}`.{hint}{failures_note()}")
+    if len({each.part for each in named}) > 1:
+        packages = " and ".join(each.package for each in named)
+        choices = " or ".join(f"`{each.package}:{short}`" for each in named)
+        raise SpecError(f"The packages {packages} each have a {role} `{short}`. Write {choices}.")
+    return cast(type[P], named[0].part)
+
+
+def create(base: type[P], name: str, by: Part | None = None) -> P:
+    """Return the part of this name, with its default options.
+
+    A contested name goes to the package of the part that asks, `by`, and failing that to the built-ins, so
+    that installing a package cannot change a default.
+    """
+    asking = _registry.loaded().by_class.get(type(by))
+    if asking is not None and any(e.name == name and e.package == asking.package for e in entries(base)):
+        return find(base, name, asking.package)()
+    return find(base, name, OWN_PACKAGE)()
+
+
+def name_of(part: object) -> str:
+    """Return the name that a spec gives this part or class, or the class's own if it is not registered."""
+    cls = part if isinstance(part, type) else type(part)
+    entry = _registry.loaded().by_class.get(cls)
+    return entry.name if entry else cls.__name__
+
+
+def spec_name(cls: type) -> str | None:
+    """Return what a spec must write to get this class: its name, after its package if that is contested."""
+    if (entry := _registry.loaded().by_class.get(cls)) is None:
+        return None
+    contested = any(each.name == entry.name and each.part is not cls for each in entries(entry.role))
+    return f"{entry.package}:{entry.name}" if contested else entry.name
+
+
+@overload
+def register(plugin: str) -> Callable[[type[P]], type[P]]: ...
+@overload
+def register(plugin: os.PathLike[str]) -> ModuleType: ...
+@overload
+def register(plugin: T, name: str | None = None) -> T: ...
+def register(plugin: Any, name: str | None = None) -> Any:
+    """Make parts usable by name in this process, with no packaging.
+
+    Give a part's class (as a decorator, `@register` or `@register("name")`), a module or object that has
+    hooks, or the path of a Python file that has either. Registering a name again from the same package
+    replaces it.
+    """
+    if isinstance(plugin, os.PathLike) or (isinstance(plugin, str) and plugin.endswith(".py")):
+        return _register_file(Path(plugin))
+    if isinstance(plugin, str):
+        return lambda cls: register(cls, plugin)
+    module = plugin.__name__ if isinstance(plugin, ModuleType) else getattr(plugin, "__module__", "")
+    package = module.partition(".")[0]
+    if isinstance(plugin, type) and (role := role_of(plugin)):
+        name = name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", plugin.__name__).lower()
+        found = [_entry(role, name, plugin, package, plugin)]
+    elif not (found := _offered_by(plugin, package)):
+        raise PluginError(f"{plugin!r} is neither a part's class nor a plugin with an `@ek.hookimpl` hook.")
+    with _registry.lock:
+        taken = {(each.role, each.name, each.package) for each in found}
+        kept = [each for each in entries() if (each.role, each.name, each.package) not in taken]
+        _registry.replace([*kept, *found])
+    return plugin
+
+
+def unregister(plugin: object) -> None:
+    """Undo `register`, given what it returned."""
+    module = plugin.__name__ if isinstance(plugin, ModuleType) else None
+    with _registry.lock:
+        _registry.replace(
+            [
+                each
+                for each in entries()
+                if each.plugin is not plugin and not (each.plugin is each.part and each.package == module)
+            ]
+        )
+
+
+def _register_file(path: Path) -> ModuleType:
+    """Import the file under its own stem, as `import` would, since model files name classes by that."""
+    name = path.stem.replace(".", "_")
+    spec = importlib.util.spec_from_file_location(name, path.resolve())
+    if spec is None or spec.loader is None or not path.is_file():
+        raise PluginError(f"The plugin {path} is not a Python file that exists.")
+    known = sys.modules.get(name)
+    if known is not None and Path(getattr(known, "__file__", None) or "").name != path.name:
+        raise PluginError(f"The plugin {path} has the name of a module that is in use. Rename the file.")
+    if name in sys.stdlib_module_names and name not in ("test", "this"):
+        raise PluginError(f"The plugin {path} has the name of one of Python's own modules. Rename the file.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        del sys.modules[name]
+        raise PluginError(f"The plugin {path} failed to load: {type(error).__name__}: {error}") from error
+    if _offered_by(module, name):
+        register(module)
+    elif not any(each.package == name for each in entries()):
+        raise PluginError(f"The plugin {path} registers nothing. Put `@ek.register` above a part's class.")
+    return module
+
+
+def _offered_by(plugin: object, package: str) -> list[Entry]:
+    manager = pluggy.PluginManager("ensemblekit")
+    manager.add_hookspecs(hooks)
+    try:
+        manager.register(plugin, package)
+        manager.check_pending()
+        offers = [(role, getattr(manager.hook, f"ensemblekit_{hook}")()) for role, hook in ROLES.items()]
+    except Exception as error:
+        raise PluginError(f"A hook of {package} failed: {type(error).__name__}: {error}") from error
     found = []
-    for point in entry_points(group="ensemblekit"):
-        for name, hook in vars(point.load()).items():
-            if name.startswith("ensemblekit_"):
-                found += hook().items()
+    for role, results in offers:
+        for offer in results:
+            if not isinstance(offer, Mapping):
+                raise PluginError(f"`ensemblekit_{ROLES[role]}` must return a mapping of name to class.")
+            found += [_entry(role, name, cls, package, plugin) for name, cls in offer.items()]
     return found
 
 
-def create(base: type[P], name: str) -> P:
-    """Return the part of this name, with its default options."""
-    return next(cls for each, cls in _parts() if each == name and issubclass(cls, base))()
+def _entry(role: type[Part], name: object, cls: object, package: str, plugin: object) -> Entry:
+    if not isinstance(name, str) or not re.fullmatch(r"[\w.-]+", name):
+        raise PluginError(f"A part's name takes letters, digits, `_`, `-` and `.`, unlike {name!r}.")
+    if not (isinstance(cls, type) and issubclass(cls, role)):
+        raise PluginError(f"`{name}` must be a subclass of `ek.{role.__name__}`, but is {cls!r}.")
+    return Entry(role, name, cls, package, plugin)
 
 
-def name_of(part: Part) -> str:
-    """Return the name that a spec gives this part, or its class's name if it is not registered."""
-    return next((name for name, cls in _parts() if cls is type(part)), type(part).__name__)
+def _package_of(point: metadata.EntryPoint) -> str:
+    return point.dist.name if point.dist else point.module.partition(".")[0]

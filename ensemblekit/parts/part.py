@@ -1,6 +1,7 @@
 """What all parts share: their attrs fields are their options, and the only schema."""
 
-from typing import Annotated, Any
+import math
+from typing import Annotated, Any, Self
 
 import attrs
 import numpy as np
@@ -26,6 +27,16 @@ class Range:
                 inside &= test(value, bound)
         return inside
 
+    def __contains__(self, number: float) -> bool:
+        """As `holds`, for one number, and many times faster."""
+        return (
+            -math.inf < number < math.inf
+            and (self.at_least is None or number >= self.at_least)
+            and (self.above is None or number > self.above)
+            and (self.at_most is None or number <= self.at_most)
+            and (self.below is None or number < self.below)
+        )
+
     def __str__(self) -> str:
         bounds = [(name, bound) for name, bound in attrs.asdict(self).items() if bound is not None]
         return " and ".join(f"{name.replace('_', ' ')} {bound:,.12g}" for name, bound in bounds) or "finite"
@@ -43,8 +54,33 @@ class Part(Stored):
 
     __slots__ = ()
 
+    def __new__(cls, *values: Any, **options: Any) -> Self:
+        # Ahead of `__init__`, whose TypeError would not offer the nearest name.
+        if options and "__attrs_attrs__" in vars(
+            next(each for each in cls.__mro__ if "__init__" in vars(each))
+        ):
+            from ensemblekit.options.building import check_names
+
+            check_names(cls, options, complete=not values)
+        return super().__new__(cls)
+
     def __attrs_post_init__(self) -> None:
+        from ensemblekit.options.building import settle
+
+        settle(self)
         self.validate()
 
     def validate(self) -> None:
         """Raise a `SpecError` if the options contradict each other. Each one's type is already checked."""
+
+    # attrs replaces these three. They serve a part that has no options, and so needs no decorator.
+
+    def __eq__(self, other: object) -> bool:
+        stateless = not attrs.has(type(self)) and not getattr(self, "__dict__", None)
+        return self is other or (stateless and type(self) is type(other))
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"

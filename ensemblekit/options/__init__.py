@@ -1,0 +1,1 @@
+"""A part's annotated fields are its only schema. This package checks, converts and describes them."""

@@ -1,0 +1,99 @@
+"""The spec itself."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import attrs
+
+from ensemblekit.data import DataOptions
+from ensemblekit.errors import SpecError
+from ensemblekit.options.building import build, object_schema
+from ensemblekit.options.forms import OptionError
+from ensemblekit.parts.learner import Learner
+from ensemblekit.parts.part import Part, Range
+from ensemblekit.spec.plain import to_plain, with_value
+from ensemblekit.targets import KINDS, Kind
+
+VERSION = 1
+
+
+@attrs.frozen
+class Spec(Part):
+    """Everything that decides a model, but for the data itself.
+
+    Options:
+        model: The learner to fit. A mapping with no `type` is an ensemble.
+        data: The roles and types of the columns.
+        seed: Every random stream derives from this.
+    """
+
+    model: Learner
+    data: DataOptions = attrs.field(factory=DataOptions)
+    seed: Annotated[int, Range(at_least=0, below=2**64)] = 0
+
+    def validate(self) -> None:
+        self.kinds  # noqa: B018
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        """The tasks that the model can do and that `data.task` allows."""
+        kinds, errors = [], []
+        for kind in KINDS:
+            try:
+                if self.data.task in (None, kind):
+                    self.model.check(kind)
+                    kinds.append(kind)
+            except SpecError as error:
+                errors.append(error)
+        if not kinds:
+            raise _in_model(errors)
+        return tuple(kinds)
+
+    def override(
+        self,
+        values: Mapping[str, Any] | None = None,
+        *,
+        seed: int | None = None,
+        data: Mapping[str, Any] | None = None,
+    ) -> Spec:
+        """Return a changed copy. The keys of `values` are dotted paths, such as `model.learner.0.l2`."""
+        changes = {**(values or {}), **{f"data.{name}": value for name, value in (data or {}).items()}}
+        changes |= {} if seed is None else {"seed": seed}
+        if not changes:
+            return self
+        changed: Any = self
+        for path, value in changes.items():
+            changed = with_value(changed, str(path), value)
+        return build(Spec, changed)
+
+    def to_dict(self, *, defaults: bool = False) -> dict[str, Any]:
+        """Return plain values that `as_spec` takes. With `defaults`, no option is left out."""
+        plain = to_plain(self, defaults)
+        return {"version": VERSION, **{key: plain[key] for key in ("data", "seed", "model") if key in plain}}
+
+    def to_yaml(self, *, defaults: bool = False) -> str:
+        from ensemblekit.spec.yaml_text import write_yaml
+
+        return write_yaml(self.to_dict(defaults=defaults))
+
+    @staticmethod
+    def from_yaml(text: str) -> Spec:
+        from ensemblekit.spec.sources import parse_spec
+
+        return parse_spec(text, "<yaml>")
+
+    @staticmethod
+    def json_schema() -> dict[str, Any]:
+        """Return the JSON Schema of a spec, with every registered part in it."""
+        definitions: dict[str, Any] = {}
+        schema = object_schema(Spec, definitions)
+        schema["properties"]["version"] = {"const": VERSION, "description": "The version of this format."}
+        draft = "http://json-schema.org/draft-07/schema#"
+        return {"$schema": draft, "title": "ensemblekit spec", **schema, "definitions": definitions}
+
+
+def _in_model(errors: list[SpecError]) -> SpecError:
+    options = [error.option for error in errors if error.option]
+    return OptionError(" ".join(dict.fromkeys(map(str, errors))), ("model", *options[:1]))
