@@ -95,8 +95,6 @@ class Ensemble(Learner):
             recipe, job = attrs.evolve(recipe, loss=loss), attrs.evolve(job, weights=weights)
         # Only under a loss do weighted rows tilt the probabilities by a known factor, which can be undone.
         balance = ClassBalance(favour if recipe.combiner.reads_contributions else None, favour)
-        if balance.tilt is not None:
-            job = _tilted(job, balance.tilt)
         if stopping is None or job.validation is not None:
             return run(Task(recipe, job), stopping, balance)
 
@@ -143,15 +141,6 @@ class Ensemble(Learner):
         for label, weight in self.class_weight.items():
             weights[job.target.code_of(label)] = weight
         return weights
-
-
-def _tilted(job: Job, tilt: Floats) -> Job:
-    assert isinstance(job.target, Classes)
-    weights = job.weights * tilt[job.target.values]
-    validation = job.validation
-    if validation is not None and isinstance(validation.target, Classes):
-        validation = attrs.evolve(validation, weights=validation.weights * tilt[validation.target.values])
-    return attrs.evolve(job, weights=weights / weights.mean(), validation=validation)
 
 
 def _check_target(loss: Loss, job: Job) -> None:

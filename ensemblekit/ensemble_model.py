@@ -6,12 +6,14 @@ from typing import Any, Self
 import attrs
 
 from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.job import Rows
 from ensemblekit.parts.learner import Model
 from ensemblekit.parts.recipe import Recipe
 from ensemblekit.parts.record import Record
 from ensemblekit.registry import name_of
 from ensemblekit.stored import Stored, transient
 from ensemblekit.table import Table
+from ensemblekit.targets import Classes
 from ensemblekit.trees import Trees
 
 
@@ -21,6 +23,13 @@ class ClassBalance(Stored):
 
     tilt: Floats | None = None
     favour: Floats | None = None
+
+    def weights(self, rows: Rows) -> Floats:
+        """Return the rows' weights as training saw them."""
+        if self.tilt is None or not isinstance(rows.target, Classes):
+            return rows.weights
+        weights = rows.weights * self.tilt[rows.target.values]
+        return weights / weights.mean()
 
     def corrected(self, outputs: Floats) -> Floats:
         if self.tilt is None:

@@ -94,7 +94,9 @@ class Fitted:
 
     job: Job
     model: Model
-    leaves: Ints | None = None  # if the model is `Trees`: (trees, rows), each row's leaf in each tree
+    leaves: Ints | None = (
+        None  # if the model is `Trees`: (trees, rows), each row's leaf, counted from its root
+    )
     held_out: HeldOut | None = None
 
     @property

@@ -75,7 +75,7 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    compiled: Function = njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    compiled: Function = njit(no_cpython_wrapper=True, fastmath=False, **_OPTIONS)(function)
     return compiled
 
 
@@ -87,7 +87,9 @@ def inline(function: Function) -> Function:
 
 def reduction(function: Function) -> Function:
     """Like `helper`, but sums may be reordered into vector lanes, the same way on every call."""
-    compiled: Function = njit(no_cpython_wrapper=True, fastmath={"reassoc", "nsz"}, **_OPTIONS)(function)
+    compiled: Function = njit(no_cpython_wrapper=True, fastmath={"reassoc", "nsz", "contract"}, **_OPTIONS)(
+        function
+    )
     return compiled
 
 
@@ -143,6 +145,15 @@ def stack_ints(_: Any, count: Any) -> Any:
         return array._getvalue()
 
     return (kind(count), generate) if isinstance(count, types.IntegerLiteral) else None
+
+
+@instruction(lambda array, index: types.CPointer(array.dtype)(array, types.int64))
+def pointer(builder: Any, data: Any, index: Any) -> Any:
+    """Point at an element of a contiguous array, counted flat, or further along another pointer.
+
+    Indexing a pointer skips Numba's test for a negative index, and passing one costs one word, not seven.
+    """
+    return builder.gep(data, [index])
 
 
 @instruction(lambda *given: types.int64(given[0], types.int64))

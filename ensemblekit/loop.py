@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from ensemblekit.arrays import Floats, Ints
+from ensemblekit.arrays import Floats
 from ensemblekit.blame import blame_parts
 from ensemblekit.ensemble_model import ClassBalance, EnsembleModel
 from ensemblekit.executor import run_jobs
@@ -24,11 +24,12 @@ from ensemblekit.wrappers import Encoded
 def run(task: Task, stopping: EarlyStopping | None, balance: ClassBalance) -> EnsembleModel:
     """Fit an ensemble. With `stopping`, the task's job must have validation rows."""
     recipe, rounds = task.recipe, list[Round]()
+    task = Task(recipe, attrs.evolve(task.job, weights=balance.weights(task.job)))
     with blame_parts(lambda: len(rounds) + 1):
         state = recipe.updater.start(task)
         balance = ClassBalance(_product(balance.tilt, state.tilt), _product(balance.favour, state.favour))
         opening = Record(task.job.target.outputs, state.start)
-        monitor = Monitor(task, opening, stopping, partial(_adjust, task, balance))
+        monitor = Monitor(task, opening, stopping, balance)
 
         def combine() -> Model:
             return recipe.combiner.fit(attrs.evolve(opening, rounds=tuple(rounds)), task)
@@ -83,14 +84,6 @@ def _without_held_out(verdict: Round) -> Round:
     if all(member.held_out is None for member in verdict.members):
         return verdict
     return attrs.evolve(verdict, members=tuple(attrs.evolve(each, held_out=None) for each in verdict.members))
-
-
-def _adjust(task: Task, balance: ClassBalance, outputs: Floats) -> tuple[Floats, Ints | None]:
-    """Return combined outputs as the finished model would give them, and its labels."""
-    if task.recipe.kind == "regression":
-        return outputs, None
-    outputs = balance.corrected(outputs)
-    return outputs, balance.favoured(outputs).argmax(axis=1)
 
 
 def _product(first: Floats | None, second: Floats | None) -> Floats | None:

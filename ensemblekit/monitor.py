@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from ensemblekit.arrays import Floats
+from ensemblekit.ensemble_model import ClassBalance
 from ensemblekit.job import Rows
 from ensemblekit.parts.combiner import Accumulator
 from ensemblekit.parts.learner import Model
@@ -18,7 +19,7 @@ from ensemblekit.parts.part import Count, Part, Probability
 from ensemblekit.parts.recipe import Task
 from ensemblekit.parts.record import Record, Round
 from ensemblekit.registry import create, name_of
-from ensemblekit.targets import Gradients
+from ensemblekit.targets import Classes, Gradients
 
 
 @attrs.frozen(kw_only=True)
@@ -58,10 +59,10 @@ class Monitor:
         task: Task,
         opening: Record,
         stopping: EarlyStopping | None,
-        adjust: Callable[[Floats], tuple[Floats, Any]],
+        balance: ClassBalance,
     ) -> None:
         recipe, validation = task.recipe, task.job.validation
-        self.task, self.opening, self.stopping, self.adjust = task, opening, stopping, adjust
+        self.task, self.opening, self.stopping, self.balance = task, opening, stopping, balance
         self.history: list[dict[str, float]] = []
         self.best_round, self.best = 0, math.inf
         self.metric = (stopping and stopping.metric) or self._usual_metric()
@@ -103,7 +104,9 @@ class Monitor:
         """Return each row's outputs from the members that left it out, or NaN if none did."""
         if self.bagged is None:
             return None
-        return np.where(self.times_left_out[:, None] > 0, self.adjust(self.bagged.outputs())[0], np.nan)
+        return np.where(
+            self.times_left_out[:, None] > 0, self.balance.corrected(self.bagged.outputs()), np.nan
+        )
 
     def _usual_metric(self) -> Metric | None:
         recipe = self.task.recipe
@@ -129,15 +132,15 @@ class Monitor:
             scores, outputs = self.accumulator.scores, self.accumulator.outputs
         if self.metric is None:
             assert recipe.loss is not None and not isinstance(rows.target, Gradients)
-            figure = recipe.loss.mean(
-                rows.target.values, flat(scores()), rows.weights if rows.weighted else None
-            )
-            return self.adjust(outputs())[0] if self.task.job.callbacks else None, figure
+            weights = self.balance.weights(rows) if rows.weighted or self.balance.tilt is not None else None
+            figure = recipe.loss.mean(rows.target.values, flat(scores()), weights)
+            return self.balance.corrected(outputs()) if self.task.job.callbacks else None, figure
         return self._measure(self.metric, rows, outputs())
 
     def _measure(self, metric: Metric, rows: Rows, outputs: Floats) -> tuple[Floats, float]:
         assert not isinstance(rows.target, Gradients)
-        outputs, labels = self.adjust(outputs)
+        outputs = self.balance.corrected(outputs)
+        labels = self.balance.favoured(outputs).argmax(axis=1) if isinstance(rows.target, Classes) else None
         return outputs, metric.measure(Outcome(rows.target.values, outputs, rows.weights, labels))
 
     def _score_out_of_bag(self, latest: Round, notes: dict[str, float]) -> None:

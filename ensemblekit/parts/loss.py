@@ -6,6 +6,7 @@ import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints, Mask
 from ensemblekit.job import Rows
+from ensemblekit.parts.metric import Metric
 from ensemblekit.parts.part import Part, Range
 from ensemblekit.roots import first_minimum
 from ensemblekit.targets import Kind
@@ -27,7 +28,6 @@ class Loss(Part):
     kinds: ClassVar[tuple[Kind, ...]] = ("regression",)
     many_classes: ClassVar[bool] = False
     targets: ClassVar[Range] = Range()
-    metric: ClassVar[str | None] = None  # a metric of the same quantity, for reports
 
     def value(self, y: Array, scores: Floats) -> Floats:
         """Return each row's loss."""
@@ -83,6 +83,10 @@ class Loss(Part):
     def leaf_values(self, y: Array, scores: Floats, weights: Floats, leaves: Ints, count: int) -> Floats:
         """Return, for each of `count` leaves, the constant to add to its rows' (single) scores."""
         return self._search(y, scores, 1.0, weights, leaves, count, self.step_limit(y), _PRECISION)
+
+    def own_metric(self) -> Metric | None:
+        """Return a metric of the same quantity, to be reported beside the usual ones."""
+        return None
 
     def prepare(self, rows: Rows) -> tuple[Self, Floats]:
         """Return this loss with any option that follows the data settled, and the weights to fit with."""

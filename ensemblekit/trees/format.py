@@ -61,7 +61,7 @@ class Trees(Model):
         """Add `weight` times the values of known leaves, (trees, rows), to `scores`, (outputs, rows)."""
         from ensemblekit.trees.walk_kernels import add_leaf_values
 
-        add_leaf_values(leaves.size >> 13, scores, leaves, self.values * weight, self.first_output)
+        add_leaf_values(leaves.size >> 13, scores, leaves, self.values, weight, self.roots, self.first_output)
 
     def with_values(self, values: Floats) -> Trees:
         """Return the same trees with other values. A single tree's may change in width."""

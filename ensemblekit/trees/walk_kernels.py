@@ -4,7 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.kernels import inline, kernel, parallel, prefetch, share_of, share_out, shared, stack_ints
+from ensemblekit.kernels import (
+    inline,
+    kernel,
+    parallel,
+    pointer,
+    prefetch,
+    share_of,
+    share_out,
+    shared,
+    stack_ints,
+)
 
 _WALKS = 256  # pairs of a row and a tree in flight
 _BLOCK = 16_384  # rows that go through one tree before the next, which keeps a large tree in cache
@@ -114,11 +124,20 @@ def walk(
 
 @parallel
 def add_leaf_values(
-    share: int, shares: int, scores: Any, leaves: Any, values: Any, first_output: Any
+    share: int,
+    shares: int,
+    scores: Any,
+    leaves: Any,
+    values: Any,
+    weight: float,
+    roots: Any,
+    first_output: Any,
 ) -> None:
     start, end = share_of(scores.shape[1], share, shares)
+    width = values.shape[1]
     for tree in range(len(leaves)):
-        for k in range(np.uint64(values.shape[1])):
-            output, leaf = scores[first_output[tree] + np.int64(k)], leaves[tree]
-            for i in range(np.uint64(start), np.uint64(end)):
-                output[i] += values[np.uint64(leaf[i]), k]
+        leaf = pointer(leaves[tree], 0)
+        for k in range(width):
+            output, own = pointer(scores[first_output[tree] + k], 0), pointer(values, roots[tree] * width + k)
+            for i in range(start, end):
+                output[i] += own[leaf[i] * width] * weight

@@ -1,27 +1,88 @@
 """The built-in parts. They load through an entry point and use only the public API, as any plugin does."""
 
 import ensemblekit as ek
+from ensemblekit_plugins.combiners.median import Median
 from ensemblekit_plugins.combiners.sums import Bagging, Mean, Sum, Vote
+from ensemblekit_plugins.learners.tree import Stump, Tree
+from ensemblekit_plugins.losses.classification import Exponential, Log
+from ensemblekit_plugins.losses.regression import Absolute, Huber, Quantile, Squared
+from ensemblekit_plugins.losses.tweedie import Gamma, Poisson, Tweedie
 from ensemblekit_plugins.metrics import METRICS
+from ensemblekit_plugins.updaters.adaboost import AdaBoost, Gentle, Samme, SammeR
+from ensemblekit_plugins.updaters.adaboost_r2 import AdaBoostR2
 from ensemblekit_plugins.updaters.bootstrap import Bootstrap
 from ensemblekit_plugins.updaters.each import Each
+from ensemblekit_plugins.updaters.gradient import Gradient, LogitBoost
+from ensemblekit_plugins.updaters.reweighting import Reweighting
+from ensemblekit_plugins.updaters.stagewise import Stagewise
+
+__all__ = [
+    "Absolute",
+    "AdaBoost",
+    "AdaBoostR2",
+    "Bagging",
+    "Bootstrap",
+    "Each",
+    "Exponential",
+    "Gamma",
+    "Gentle",
+    "Gradient",
+    "Huber",
+    "Log",
+    "LogitBoost",
+    "Mean",
+    "Median",
+    "Poisson",
+    "Quantile",
+    "Reweighting",
+    "Samme",
+    "SammeR",
+    "Squared",
+    "Stagewise",
+    "Stump",
+    "Sum",
+    "Tree",
+    "Tweedie",
+    "Vote",
+]
 
 
 @ek.hookimpl
 def ensemblekit_learners() -> dict[str, type[ek.Learner]]:
-    return {}
+    return {
+        "stump": Stump,
+        "tree": Tree,
+    }
 
 
 @ek.hookimpl
 def ensemblekit_losses() -> dict[str, type[ek.Loss]]:
-    return {}
+    return {
+        "absolute": Absolute,
+        "exponential": Exponential,
+        "gamma": Gamma,
+        "huber": Huber,
+        "log": Log,
+        "poisson": Poisson,
+        "quantile": Quantile,
+        "squared": Squared,
+        "tweedie": Tweedie,
+    }
 
 
 @ek.hookimpl
 def ensemblekit_updaters() -> dict[str, type[ek.Part]]:
     return {
+        "adaboost": AdaBoost,
+        "adaboost_r2": AdaBoostR2,
         "bootstrap": Bootstrap,
         "each": Each,
+        "gentle": Gentle,
+        "gradient": Gradient,
+        "logitboost": LogitBoost,
+        "samme": Samme,
+        "samme_r": SammeR,
+        "stagewise": Stagewise,
     }
 
 
@@ -30,6 +91,7 @@ def ensemblekit_combiners() -> dict[str, type[ek.Combiner]]:
     return {
         "bagging": Bagging,
         "mean": Mean,
+        "median": Median,
         "sum": Sum,
         "vote": Vote,
     }

@@ -1,0 +1,79 @@
+"""The `tree` and `stump` learners, and what their options mean."""
+
+import math
+from typing import Annotated, Literal
+
+import attrs
+
+import ensemblekit as ek
+
+_FOR_CLASSES = ("gini", "entropy", "error")
+
+
+@attrs.frozen(kw_only=True)
+class Tree(ek.Learner):
+    """A decision tree. With no options it grows until every leaf is pure.
+
+    Options:
+        criterion: What a split must lower. By default `gini` for classes, else `squared`; on gradients that is
+            the Newton gain, for which `newton` is another name.
+        max_depth: The most splits between the root and a leaf.
+        max_leaves: The most leaves. The leaf that gains most is split first.
+        min_leaf: The fewest rows in a leaf.
+        max_features: The columns tried at each split: a count, a share such as 0.5, `sqrt` or `log2`.
+        l2: Shrinks a leaf as if it had this much more weight: a step towards zero, else towards the mean.
+        min_hessian: On gradients, the least sum of Hessians in a leaf.
+        splitter: `random` tries one random threshold in each column: extremely randomised trees.
+        monotone: Columns in which the prediction must only rise (1) or fall (-1); for two classes, the second's.
+        bins: The most distinct values that a column keeps. `auto` keeps all on small tables, else 255.
+        min_category: Categories with fewer rows in a node go with the gaps. By default 10 on gradients, else 1.
+        vector_leaves: On the gradients of many classes, grow one tree for all of them, not one for each.
+    """
+
+    criterion: Literal["gini", "entropy", "error", "squared", "newton"] | None = None
+    max_depth: ek.Count | None = None
+    max_leaves: Annotated[int, ek.Range(at_least=2, at_most=10**9)] | None = None
+    min_leaf: ek.Count = 1
+    max_features: ek.Count | ek.Share | Literal["sqrt", "log2"] | None = None
+    l2: ek.NonNegative = 0.0
+    min_hessian: ek.NonNegative = 1e-3
+    splitter: Literal["best", "random"] = "best"
+    monotone: dict[str, Literal[-1, 1]] = attrs.field(factory=dict, hash=False)
+    bins: Annotated[int, ek.Range(at_least=2, at_most=65_535)] | Literal["auto"] = "auto"
+    min_category: ek.Count | None = None
+    vector_leaves: bool = False
+
+    def validate(self) -> None:
+        if self.monotone and self.criterion in ("entropy", "error"):
+            raise ek.SpecError("`monotone` works with the `gini` and `squared` criteria.", "criterion")
+
+    def abilities(self, kind: ek.Kind) -> ek.Abilities:
+        return ek.Abilities(gaps=True, categories=True, gradients=True, monotone=self.monotone)
+
+    def check(self, kind: ek.Kind) -> None:
+        super().check(kind)
+        if self.criterion is not None and (self.criterion in _FOR_CLASSES) != (kind == "classification"):
+            fitted_to = "classes" if kind == "classification" else "numbers or gradients"
+            raise ek.SpecError(f"The criterion `{self.criterion}` cannot fit {fitted_to}.", "criterion")
+
+    def fit(self, job: ek.Job) -> ek.Fitted:
+        from ensemblekit_plugins.learners.tree.grower import grow
+
+        return grow(self, job)
+
+    def columns_tried(self, columns: int) -> int:
+        """Return how many of this many columns each split tries."""
+        share = self.max_features
+        if isinstance(share, str):
+            share = int(math.sqrt(columns) if share == "sqrt" else math.log2(columns))
+        elif isinstance(share, float):
+            share = int(share * columns)
+        return columns if share is None else min(max(share, 1), columns)
+
+
+@attrs.frozen(kw_only=True)
+class Stump(Tree):
+    """A tree with one split."""
+
+    max_depth: int = attrs.field(default=1, init=False, repr=False)
+    max_leaves: None = attrs.field(default=None, init=False, repr=False)

@@ -1,0 +1,101 @@
+"""Losses for classes. Two classes have one score; more have one each."""
+
+import attrs
+import numpy as np
+
+import ensemblekit as ek
+from ensemblekit import Array, Floats
+
+
+def _probabilities(log_odds: Floats) -> Floats:
+    if log_odds.ndim == 1:
+        return 1 / (1 + np.exp(np.minimum(-log_odds, 700)))
+    odds = np.exp(log_odds - log_odds.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
+
+
+def _prior_log_odds(y: Array, weights: Floats, width: int) -> Floats:
+    shares = np.bincount(y, weights, max(width, 2))
+    logs = np.log((shares / shares.sum()).clip(1e-12))
+    return logs[1:] - logs[:1] if width == 1 else logs - logs.mean()
+
+
+def _indicators(y: Array, scores: Floats) -> Array:
+    return y if scores.ndim == 1 else y[:, None] == np.arange(scores.shape[1])
+
+
+@attrs.frozen
+class Log(ek.Loss):
+    """Minus the log of the true class's probability. Scores are log-odds."""
+
+    kinds = ("classification",)
+    many_classes = True
+
+    def value(self, y: Array, scores: Floats) -> Floats:
+        if scores.ndim == 1:
+            return np.logaddexp(0, (1 - 2 * y) * scores)
+        losses: Floats = np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(y)), y]
+        return losses
+
+    def gradient(self, y: Array, scores: Floats) -> Floats:
+        return self.link(scores) - _indicators(y, scores)
+
+    def hessian(self, y: Array, scores: Floats) -> Floats:
+        probabilities = self.link(scores)
+        return probabilities * (1 - probabilities)
+
+    def link(self, scores: Floats) -> Floats:
+        return _probabilities(scores)
+
+    def start(self, y: Array, weights: Floats, width: int) -> Floats:
+        return _prior_log_odds(y, weights, width)
+
+    def differentiate(self, y: Array, scores: Floats, weights: Floats | None, pairs: Floats) -> float:
+        from ensemblekit_plugins.losses.derivative_kernels import logistic, run, softmax
+
+        if type(self) is not Log:  # a subclass may have other formulas
+            return super().differentiate(y, scores, weights, pairs)
+        kernel = logistic if scores.ndim == 1 else softmax
+        return run(kernel, np.ascontiguousarray(y, np.int32), scores, weights, pairs)
+
+    def mean(self, y: Array, scores: Floats, weights: Floats | None) -> float:
+        if type(self) is not Log:
+            return super().mean(y, scores, weights)
+        return self.differentiate(y, scores, weights, np.empty((scores.size // len(y), len(y), 2)))
+
+
+@attrs.frozen
+class Exponential(ek.Loss):
+    """exp(-margin), which AdaBoost minimises. With two classes, the score is half the log-odds."""
+
+    kinds = ("classification",)
+    many_classes = True
+
+    def value(self, y: Array, scores: Floats) -> Floats:
+        return np.exp(np.minimum(-margins(y, scores), 600))
+
+    def gradient(self, y: Array, scores: Floats) -> Floats:
+        return -(self.value(y, scores) * _directions(y, scores).T).T
+
+    def hessian(self, y: Array, scores: Floats) -> Floats:
+        return (self.value(y, scores) * _directions(y, scores).T ** 2).T
+
+    def link(self, scores: Floats) -> Floats:
+        return _probabilities(2 * scores if scores.ndim == 1 else scores)
+
+    def start(self, y: Array, weights: Floats, width: int) -> Floats:
+        return _prior_log_odds(y, weights, width) / (2 if width == 1 else 1)
+
+
+def margins(y: Array, scores: Floats) -> Floats:
+    """Return how far the true class's score is above the mean of the classes' scores."""
+    if scores.ndim == 1:
+        return (2 * y - 1) * scores
+    above: Floats = scores[np.arange(len(y)), y] - np.einsum("ij->i", scores) / scores.shape[1]
+    return above
+
+
+def _directions(y: Array, scores: Floats) -> Floats:
+    """Return the derivative of the margin by each score."""
+    return 2.0 * y - 1 if scores.ndim == 1 else _indicators(y, scores) - 1 / scores.shape[1]

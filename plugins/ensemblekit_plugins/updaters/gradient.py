@@ -1,0 +1,111 @@
+"""Gradient boosting: each member is fitted to the loss's derivatives at the scores so far."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import attrs
+import numpy as np
+
+import ensemblekit as ek
+from ensemblekit_plugins.losses.classification import Log
+from ensemblekit_plugins.updaters.descent import Descent, Scores, is_constrained
+from ensemblekit_plugins.updaters.sampling import balancing_chances, check_balanced, draw_columns, draw_rows
+
+
+@attrs.frozen(kw_only=True)
+class Gradient(Descent):
+    """Gradient boosting (Friedman 2001), by Newton steps where the loss is curved and a line search where not.
+
+    Options:
+        row_share: The share of the rows that each member sees (Friedman 2002).
+        column_share: The share of the columns that each member sees.
+        balanced: Fit each member to as many rows of each class as the rarest has. Probabilities are corrected.
+        max_step: The most that a member may move a score, before the learning rate. By default, the loss says.
+    """
+
+    row_share: ek.Share = 1.0
+    column_share: ek.Share = 1.0
+    balanced: bool = False
+    max_step: ek.Positive | None = None
+
+    def check(self, recipe: ek.Recipe) -> None:
+        check_balanced(self.balanced, recipe)
+
+    def start(self, task: ek.Task) -> Scores:
+        state = self.begin(task, balancing_chances(task.job) if self.balanced else None)
+        state.step_limit = self.max_step or state.step_limit
+        if not _is_curved(state):
+            state.curved = False
+            state.differentiate()
+        return state
+
+    def plan(self, state: Scores, round: int) -> Sequence[ek.Job]:
+        task, pairs, rows, columns = state.task, state.pairs, None, None
+        if self.row_share < 1 or self.column_share < 1 or self.balanced:
+            random = task.random(round)
+            columns = draw_columns(task.job.table, self.column_share, random)
+            if self.row_share < 1 or self.balanced:
+                rows = np.flatnonzero(
+                    draw_rows(task.job, self.row_share, random, replace=False, chances=state.tilt)
+                )
+            if state.tilt is not None:  # a drawn row stands for those left out
+                pairs = pairs * (state.tilt[state.y].mean() / state.tilt)[state.y, None]
+        target = ek.Gradients(pairs, state.step_limit if state.curved else np.inf)
+        return [task.member_job(round, target=target, rows=rows, columns=columns)]
+
+    def update(self, state: Scores, fitted: Sequence[ek.Fitted]) -> ek.Round:
+        member, step = fitted[0], 1.0
+        if member.job.table is not state.task.job.table:
+            member = ek.Fitted(state.task.job, member.model)
+        if not state.curved:
+            member, step = _search(state, member)
+        return self.add(state, member, self.rate(state) * step)
+
+    def rate(self, state: Scores) -> float:
+        return self.learning_rate
+
+
+def _is_curved(state: Scores) -> bool:
+    """Say whether Newton steps are safe, judging by a sample of the rows at the start."""
+    some = slice(None, None, 1 + len(state.y) // 2000)
+    gradient, hessian = state.pairs[:, some].T / state.weights[some, None]
+    if not (hessian > 1e-6 * np.abs(gradient) / state.step_limit).mean() > 0.999:
+        return False
+    if state.task.recipe.kind == "classification" or state.loss.has_link:
+        return True
+    # In the target's own units, no row's step should pass its residual by much.
+    reach = 2 * np.abs(state.y[some, None] - state.by_output[:, some].T)
+    return bool((np.abs(gradient) <= hessian * reach).all() and hessian.mean() > 1e-2)
+
+
+def _search(state: Scores, member: ek.Fitted) -> tuple[ek.Fitted, float]:
+    """Size the step by the loss itself: leaf by leaf for a tree, unless that could break a constraint."""
+    trees, constrained = member.trees, is_constrained(state.task.recipe)
+    if trees is None or not trees.is_single or len(trees.base) > 1 or constrained:
+        step = state.loss.step(state.y, state.scores, ek.flat(member.outputs()), state.weights)
+        return member, max(step, 0.0) if constrained else step
+    leaves = member.leaves
+    if leaves is None:
+        numbered = trees.with_values(np.arange(len(trees.nodes))[:, None])
+        leaves = numbered.predict(member.job.table).T.astype(np.int32)
+    values = state.loss.leaf_values(state.y, state.scores, state.weights, leaves[0], len(trees.nodes))
+    return ek.Fitted(member.job, trees.with_values(values[:, None]), leaves), 1.0
+
+
+@attrs.frozen(kw_only=True)
+class LogitBoost(Gradient):
+    """LogitBoost: whole Newton steps on the log loss, from zero (Friedman, Hastie and Tibshirani 2000)."""
+
+    learning_rate: ek.Positive = 1.0
+    origin: Literal["constant", "zero"] = "zero"
+    max_step: ek.Positive | None = 4.0
+    kinds = ("classification",)
+
+    def check(self, recipe: ek.Recipe) -> None:
+        if not isinstance(recipe.loss, Log):
+            raise ek.SpecError("`logitboost` minimises the `log` loss. For another, use `gradient`.", "loss")
+
+    def rate(self, state: Scores) -> float:
+        # The classes' steps are fitted apart, so together they overshoot by K / (K - 1).
+        width = len(state.by_output)
+        return self.learning_rate * (1 - 1 / width if width > 1 else 1)

@@ -1,0 +1,7 @@
+# The boosting tree: from zero, fit a tree to the residuals and add it.
+# For classes the loss is exponential and the trees vote, which is AdaBoost.
+version: 1
+model:
+  learner: {type: tree, max_depth: 3}
+  updater: {type: stagewise, learning_rate: 0.2}  # the textbook's rate is 1, which overfits sooner
+  rounds: 200

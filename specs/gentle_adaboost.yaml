@@ -1,0 +1,6 @@
+# Gentle AdaBoost, for two classes: each step is at most one, so mislabelled rows do less harm.
+version: 1
+model:
+  learner: {type: tree, max_leaves: 4, min_leaf: 5}
+  updater: {type: gentle, learning_rate: 0.2}
+  rounds: 300

@@ -1,0 +1,6 @@
+# A random forest: bagged trees whose splits each try only some columns, which makes the trees differ more.
+version: 1
+model:
+  learner: {type: tree, max_features: sqrt}
+  combiner: bagging
+  rounds: 200
