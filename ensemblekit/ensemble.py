@@ -48,6 +48,7 @@ class Ensemble(Learner):
     class_weight: Literal["balanced"] | dict[str, Positive] | None = None
     time_limit: Positive | None = None
     _recipes: dict[Kind, Recipe | SpecError] = attrs.field(init=False, factory=dict, eq=False, repr=False)
+    _abilities: dict[Kind, Abilities] = attrs.field(init=False, factory=dict, eq=False, repr=False)
 
     def validate(self) -> None:
         if self.learner == ():
@@ -75,7 +76,12 @@ class Ensemble(Learner):
         super().check(kind)
 
     def abilities(self, kind: Kind) -> Abilities:
-        recipe = self.recipe(kind)
+        if kind not in self._abilities:  # each level of nesting asks the next more than once
+            self._abilities[kind] = self._derive_abilities(self.recipe(kind))
+        return self._abilities[kind]
+
+    def _derive_abilities(self, recipe: Recipe) -> Abilities:
+        kind = recipe.kind
         return Abilities(
             kinds=tuple(each for each in KINDS if isinstance(self._recipes[each], Recipe)),
             gaps=True,
@@ -115,10 +121,12 @@ class Ensemble(Learner):
 
     def _settle(self, kind: Kind) -> Recipe:
         learners = self.learner if isinstance(self.learner, tuple) else (self.learner,)
-        updater = self.updater or create(Updater, self.combiner.updater if self.combiner else "")
-        combiner = self.combiner or create(Combiner, updater.combiner)
+        updater = self.updater or create(
+            Updater, self.combiner.updater if self.combiner else "", by=self.combiner
+        )
+        combiner = self.combiner or create(Combiner, updater.combiner, by=updater)
         usual_loss = updater.usual_loss(kind) if kind in updater.kinds else None
-        loss = self.loss or (create(Loss, usual_loss) if usual_loss else None)
+        loss = self.loss or (create(Loss, usual_loss, by=updater) if usual_loss else None)
         recipe = Recipe(
             kind, learners, loss, updater, combiner, self.rounds or updater.usual_rounds(len(learners))
         )

@@ -85,6 +85,12 @@ def inline(function: Function) -> Function:
     return compiled
 
 
+def macro(function: Function) -> Function:
+    """Like `inline`, but before typing, for a function that returns records: Numba's calls cannot."""
+    compiled: Function = njit(inline="always", **_OPTIONS)(function)
+    return compiled
+
+
 def reduction(function: Function) -> Function:
     """Like `helper`, but sums may be reordered into vector lanes, the same way on every call."""
     compiled: Function = njit(no_cpython_wrapper=True, fastmath={"reassoc", "nsz", "contract"}, **_OPTIONS)(
@@ -141,7 +147,8 @@ def stack_ints(_: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, *__: Any) -> Any:
         array, size = context.make_array(kind)(context, builder), _INT64(8)
         data = cgutils.alloca_once(builder, _INT64, size=count.literal_value)
-        context.populate_array(array, data, [_INT64(count.literal_value)], [size], size, meminfo=None)
+        shape = [_INT64(count.literal_value)]
+        context.populate_array(array, data=data, shape=shape, strides=[size], itemsize=size, meminfo=None)
         return array._getvalue()
 
     return (kind(count), generate) if isinstance(count, types.IntegerLiteral) else None

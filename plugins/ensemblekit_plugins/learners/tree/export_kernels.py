@@ -1,0 +1,83 @@
+"""Write grown trees in the public format, with values and thresholds in the user's own units."""
+
+from typing import Any
+
+import numpy as np
+
+from ensemblekit.kernels import inline, kernel, pointer
+from ensemblekit.trees import LEAF, NUMERIC
+from ensemblekit_plugins.learners.tree.binning_kernels import midpoint
+from ensemblekit_plugins.learners.tree.gain_kernels import bounded_mean
+from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, SQUARED, TWO_CLASSES, weight_in
+
+
+@inline
+def _write_values(rules: Any, growth: Any, node: Any, sums: Any, root: Any, values: Any) -> None:
+    l2, unit = rules.l2 * growth.weight_scale, growth.weight_scale / growth.value_scale
+    weight = max(weight_in(rules, sums) + l2, 1.0)
+    for k in range(rules.width - 1):
+        if rules.target == GRADIENTS:
+            values[k] = min(
+                max(bounded_mean(node, float(sums[k]), weight) * unit, -rules.max_step), rules.max_step
+            )
+            continue
+        value = sums[k] + l2 * root[k] / weight_in(rules, root)
+        values[k] = bounded_mean(node, value, weight) * unit + rules.centre
+        if rules.target == TWO_CLASSES:  # one less the other would round a small probability away
+            is_free = values[0] == value / weight
+            values[0], values[1] = (weight - value) / weight if is_free else 1 - values[0], values[0]
+
+
+@kernel
+def export_trees(
+    all_rules: Any, data: Any, grown: Any, nodes: Any, values: Any, statistics: Any, roots: Any, sets: Any
+) -> int:
+    """Fill the arrays of an `ek.Trees`, and return the number of words used in `sets`."""
+    rules, at, words_used = all_rules[0], 0, 0
+    for tree in range(len(grown.growth)):
+        growth, roots[tree] = grown.growth[tree], at
+        gain_unit = 1 / growth.weight_scale
+        if rules.criterion == SQUARED:
+            gain_unit = (
+                (1 + (rules.target == TWO_CLASSES))
+                * growth.weight_scale
+                / growth.value_scale
+                / growth.value_scale
+            )
+        for index in range(growth.nodes):
+            node, out, sums = grown.nodes[tree, index], nodes[at], pointer(grown.sums[tree, index], 0)
+            _write_values(rules, growth, node, sums, pointer(grown.sums[tree], 0), pointer(values[at], 0))
+            statistics[at, 0], statistics[at, 1] = weight_in(rules, sums) / growth.weight_scale, 0.0
+            out.threshold, out.feature, out.left, out.categories, out.gaps_left = 0.0, LEAF, 0, NUMERIC, 0
+            if node.left:
+                column, statistics[at, 1] = data.columns[node.column], node.gain * gain_unit
+                out.feature, out.left, out.gaps_left = (
+                    data.position[node.column],
+                    node.left - index,
+                    node.gaps_left,
+                )
+                if column.categorical:
+                    out.categories, sets[words_used] = words_used, (column.bins + 30) >> 5
+                    for word in range(sets[words_used]):
+                        sets[words_used + 1 + word] = grown.sets[tree, index, word]
+                    words_used += 1 + sets[words_used]
+                elif node.next:
+                    out.threshold = midpoint(
+                        data.highs[node.column, node.cut], data.lows[node.column, node.next]
+                    )
+                else:
+                    out.threshold = np.inf
+            at += 1
+    roots[len(grown.growth)] = at
+    return words_used
+
+
+@kernel
+def sum_by_leaf(pairs: Any, leaves: Any, totals: Any) -> None:
+    """Add each output's gradients and Hessians up by leaf, into (outputs, nodes, 2)."""
+    leaf = pointer(leaves, 0)
+    for output in range(len(pairs)):
+        own, total = pointer(pairs[output], 0), pointer(totals[output], 0)
+        for k in range(pairs.shape[1]):
+            total[2 * leaf[k]] += own[2 * k]
+            total[2 * leaf[k] + 1] += own[2 * k + 1]

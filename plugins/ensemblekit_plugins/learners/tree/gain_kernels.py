@@ -1,0 +1,157 @@
+"""What each candidate split of a node would gain, in the units of the sums.
+
+A split sends sums `a` with weight `x` left, and `b` with weight `y` right. Squared error falls by
+a^2/x + b^2/y - (a+b)^2/(x+y), which is computed as (ay - bx)^2 / (xy(x+y)): the same, but with no cancellation
+when the node's mean is large.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ensemblekit.kernels import helper, inline, pointer, reduction
+from ensemblekit_plugins.learners.tree.layout_kernels import ENTROPY, SQUARED, rows_in, weight_in
+
+NO_GAIN = -1.0
+
+
+@inline
+def _small_float(whole: int) -> Any:
+    """Convert a whole number below 2^52. A plain conversion vectorises only on AVX-512."""
+    return np.int64(whole | 0x4330000000000000).view(np.float64) - 2.0**52
+
+
+@inline
+def _large_float(whole: int) -> Any:
+    high = np.int64(np.int64(np.uint64(whole) >> np.uint64(32)) ^ 0x4530000080000000).view(np.float64)
+    return (
+        high
+        - (2.0**84 + 2.0**63 + 2.0**52)
+        + np.int64(whole & 0xFFFFFFFF | 0x4330000000000000).view(np.float64)
+    )
+
+
+@helper
+def _pair_gains(
+    rules: Any, growth: Any, total: Any, sums: Any, without: Any, count: int, l2: float, gains: Any
+) -> Any:
+    """The usual case, with no branch: one output, squared error, and no constraint."""
+    bits, mask = np.uint64(rules.count_bits), (1 << rules.count_bits) - 1
+    value, weight = _large_float(total[0]), float(weight_in(rules, total)) + 2 * l2
+    fewest, most, lightest = rules.min_leaf, rows_in(rules, total) - rules.min_leaf, growth.min_weight + l2
+    less_value, less_weight, top = without[0], without[1], np.float64(NO_GAIN).view(np.int64)
+    for k in range(count):
+        packed = sums[2 * k + 1] - less_weight
+        a, x = _large_float(sums[2 * k] - less_value), _small_float(np.int64(np.uint64(packed) >> bits)) + l2
+        y = weight - x
+        gap = a * y - (value - a) * x
+        allowed = (packed & mask >= fewest) & (packed & mask <= most) & (min(x, y) >= lightest)
+        gain = gap * gap / (x * y)
+        gains[k] = np.float64(gain if allowed else NO_GAIN).view(np.int64)
+        top = max(top, gains[k])  # gains order as their bits do, and a maximum of whole numbers vectorises
+    return top
+
+
+@reduction
+def _gaps_squared(outputs: int, total: Any, left: Any, without: Any, x: float, y: float) -> float:
+    summed = 0.0
+    for k in range(outputs):
+        a = left[k] - without[k]
+        gap = np.float64(a) * y - np.float64(total[k] - a) * x
+        summed += gap * gap
+    return summed
+
+
+@inline
+def _x_log_share(part: float, whole: float) -> float:
+    return part * math.log(part / whole) if part > 0 else 0.0
+
+
+@helper
+def _class_gain(rules: Any, total: Any, left: Any, without: Any, x: float, y: float) -> float:
+    """The fall in entropy or in weighted error. With two classes, the first has what the second lacks."""
+    gain = most_left = most_right = most = 0.0
+    for k in range(max(rules.width - 1, 2)):
+        channel = min(k, rules.width - 2)
+        a, b = (
+            float(left[channel] - without[channel]),
+            float(total[channel] - left[channel] + without[channel]),
+        )
+        if k > channel:
+            a, b = x - a, y - b
+        if rules.criterion == ENTROPY:
+            gain += _x_log_share(a, x) + _x_log_share(b, y) - _x_log_share(a + b, x + y)
+        most_left, most_right, most = max(most_left, a), max(most_right, b), max(most, a + b)
+    return max(gain, 0.0) if rules.criterion == ENTROPY else most_left + most_right - most
+
+
+@inline
+def bounded_mean(node: Any, value: float, weight: float) -> Any:
+    return min(max(value / weight, node.lower), node.upper)
+
+
+@inline
+def _bounded_gain(node: Any, direction: int, a: float, b: float, x: float, y: float, l2: float) -> float:
+    """The fall in squared error when each side's value is held within the node's bounds."""
+    left, right, whole = (
+        bounded_mean(node, a, x),
+        bounded_mean(node, b, y),
+        bounded_mean(node, a + b, x + y - l2),
+    )
+    gain = (
+        left * (2 * a - left * x) + right * (2 * b - right * y) - whole * (2 * (a + b) - whole * (x + y - l2))
+    )
+    return gain if gain > 0 and (right - left) * direction >= 0 else NO_GAIN
+
+
+@helper
+def best_gain(
+    rules: Any,
+    growth: Any,
+    node: Any,
+    total: Any,
+    sums: Any,
+    without: Any,
+    count: int,
+    direction: int,
+    l2: float,
+    gains: Any,
+) -> tuple[float, int]:
+    """Rate `count` candidates, whose left sums are `sums` less `without`.
+
+    Return the greatest gain, and what `gains` holds wherever a candidate reaches it.
+    """
+    width, weight = rules.width, float(weight_in(rules, total))
+    bounded = direction != 0 or node.lower > -np.inf or node.upper < np.inf
+    if width == 2 and rules.criterion == SQUARED and not bounded:
+        top = _pair_gains(rules, growth, total, sums, without, count, l2, gains)
+    else:
+        top, previous = np.float64(NO_GAIN).view(np.int64), 0
+        for k in range(count):
+            left = pointer(sums, width * k)
+            rows, gain = rows_in(rules, left) - rows_in(rules, without), NO_GAIN
+            x = float(weight_in(rules, left) - weight_in(rules, without))
+            y = weight - x
+            if (
+                rows > previous
+                and min(rows, rows_in(rules, total) - rows) >= rules.min_leaf
+                and min(x, y) >= growth.min_weight
+            ):
+                x, y = x + l2, y + l2
+                if bounded:
+                    a = left[0] - without[0]
+                    gain = _bounded_gain(node, direction, float(a), float(total[0] - a), x, y, l2)
+                elif rules.criterion == SQUARED:
+                    gain = _gaps_squared(width - 1, total, left, without, x, y) / (x * y)
+                else:
+                    gain = _class_gain(rules, total, left, without, x, y)
+            gains[k], previous = np.float64(gain).view(np.int64), rows
+            top = max(top, gains[k])
+    gain = np.int64(top).view(np.float64)
+    if gain >= 0 and rules.criterion == SQUARED and not bounded:
+        gain /= weight + 2 * l2
+        if l2 > 0:  # two leaves pay the penalty where one did
+            for k in range(width - 1):
+                gain -= float(total[k]) ** 2 * (1 / (weight + growth.l2) - 1 / (weight + 2 * l2))
+    return gain, top

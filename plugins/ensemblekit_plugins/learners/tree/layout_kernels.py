@@ -1,0 +1,123 @@
+"""The records and bundles of arrays that the grower's kernels share.
+
+Sums are whole numbers, so they are exact in any order: subtracting a child's histogram from its parent's loses
+nothing, and the tree does not depend on the threads. A set of sums has `width` channels: one for each output,
+then the weight, whose low `count_bits` bits count the rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ensemblekit.kernels import inline
+
+GRADIENTS, NUMBERS, TWO_CLASSES, MANY_CLASSES = range(4)  # what is being fitted
+SQUARED, ENTROPY, ERROR = range(3)  # Gini's gain is that of squared error on the classes' indicators
+PACKED_STRIDE = 260  # bins between two packed units' histograms; 256 would alias in the cache
+
+
+def _record(ints: str, floats: str = "", size: type = np.int64) -> np.dtype[Any]:
+    fields = [(name, np.float64) for name in floats.split()] + [(name, size) for name in ints.split()]
+    return np.dtype(fields, align=True)
+
+
+# `place` is the column's row in `narrow` or `wide`. In a bundle, `usual` is its commonest bin, which has no
+# code, and its others, from `lowest` up, have the codes from `first_code` up. Otherwise `usual` is -1.
+COLUMN = _record("bins categorical wide place usual lowest first_code", size=np.int32)
+UNIT = _record("bins start first_member last_member")
+# A job sees `allowed` columns, of which a node tries `tried`. All the units together have `bins` bins.
+RULES = _record(
+    "target criterion width count_bits max_depth max_leaves best_first min_leaf min_category random "
+    "allowed tried bins direct_below",
+    "l2 min_weight max_step centre",
+)
+# One tree's state. Multiplying by `value_scale` or `weight_scale` gives the units of the sums, as `l2` and
+# `min_weight` here already have.
+GROWTH = _record("seed nodes shards waiting free_slots stamp", "value_scale weight_scale l2 min_weight")
+# A node, and the best split found for it. `left` is 0 in a leaf. Bins up to `cut` go left, and `next` is the
+# first occupied one above. `lower` and `upper` bound its value under monotone constraints.
+NODE = _record("left depth slot column cut next gaps_left tie", "gain lower upper", np.int32)
+RESERVED = 4  # spare nodes per thread, for its best splits so far; two are padding between cache lines
+
+
+class Data(NamedTuple):
+    columns: Any
+    units: Any
+    members: Any
+    narrow: Any
+    wide: Any
+    by_row: Any
+    lows: Any
+    highs: Any
+    position: Any  # of each column among those that the job sees, or -1
+    direction: Any  # of each column's monotone constraint, or 0
+
+
+class Source(NamedTuple):
+    """The job's rows, in its own order."""
+
+    count: int
+    ids: Any  # each one's row in the store; empty if they are all the store's, in order
+    values: Any  # flat: a number or class for each row, or else the pairs of a `Gradients` target
+    weights: Any  # one for each row, or one for all
+
+
+class Grown(NamedTuple):
+    """Each tree's result. Nodes are numbered as they are made; each thread's spare nodes come last."""
+
+    growth: Any
+    nodes: Any
+    sums: Any  # (nodes, width)
+    left_sums: Any
+    sets: Any  # (nodes, words): the categories that go left, 32 to a word
+
+
+class Work(NamedTuple):
+    """Scratch space for growing one tree at a time. Rows are numbered as in the store."""
+
+    stats: Any  # each row's values and weight, as floats
+    measured: Any  # their totals, by chunk
+    rows: Any  # uint32: a node's rows lie together, in order, within each shard; then as many spare
+    spans: Any  # (shards, nodes, 2): where
+    gathered: Any  # the rows of a node searched directly, then their sums
+    histograms: Any  # one for each thread to build in, then the slots, which are cumulative
+    lists: Any  # (5, length): see below
+    scratch: Any  # (threads, SCRATCH_ROWS, length)
+    small_leaves: Any  # each row's leaf, on its way to the job's own order
+    large_leaves: Any
+
+
+FRONTIER, FREE, ORDER, DRAWN = 0, 1, 2, 3  # rows of `lists`; DRAWN takes two, one for each child
+# Rows of `scratch`. ZEROS and IDENTITY never change, and COUNTS and MARKS are left all zero.
+ZEROS, IDENTITY, COUNTS, MARKS, SUMS, CODES, SORTED, KEYS, RANKED, GAINS, TOTALS, SCRATCH_ROWS = range(12)
+
+
+@inline
+def mix(seed: int, key: int) -> Any:
+    """Return 63 random bits that depend only on `seed` and `key` (SplitMix64)."""
+    bits = np.uint64(seed) + np.uint64(key + 1) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits ^ bits >> np.uint64(31)) >> np.uint64(1))
+
+
+@inline
+def rows_in(rules: Any, sums: Any) -> Any:
+    return sums[rules.width - 1] & ((1 << rules.count_bits) - 1)
+
+
+@inline
+def weight_in(rules: Any, sums: Any) -> Any:
+    return sums[rules.width - 1] >> rules.count_bits
+
+
+@inline
+def copy(source: Any, destination: Any, count: int) -> None:
+    for k in range(count):
+        destination[k] = source[k]
+
+
+@inline
+def fill(destination: Any, count: int, value: int) -> None:
+    for k in range(count):
+        destination[k] = value

@@ -1,0 +1,156 @@
+"""Passes over a tree's rows: loading them, dividing a node's between its children, and naming their leaves."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ensemblekit.kernels import helper, inline, pointer, reduction, share_of, share_out, shared
+from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, NUMBERS, copy
+
+CHUNK = 2048  # rows summed together when scales are chosen; fixed, so that the sums do not depend on threads
+
+
+@reduction
+def _measure(values: Any, value_step: int, weights: Any, weight_step: int, count: int, centre: float) -> Any:
+    size = weight = moment = 0.0
+    if value_step == 2:  # gradients, where constant steps let this vectorise
+        for k in range(count):
+            size, weight = size + abs(values[2 * k]), weight + values[2 * k + 1]
+    else:
+        for k in range(count):
+            distance = abs(values[k] - centre)
+            size, weight = size + distance, weight + weights[weight_step * k]
+            moment += distance * weights[weight_step * k]
+    return size, weight, moment
+
+
+@shared
+def _load_shard(
+    shard: int, shards: int, rules: Any, source: Any, output: int, work: Any, in_place: bool
+) -> None:
+    """List a shard's rows, measure their stats, and unless they are already `in_place`, lay those out."""
+    count, outputs, size = source.count, 1, 2
+    if rules.target == GRADIENTS:
+        outputs, size = rules.width - 1, rules.width
+    first_chunk, last_chunk = share_of((count + CHUNK - 1) // CHUNK, shard, shards)
+    work.spans[shard, 0, 0], work.spans[shard, 0, 1] = first_chunk * CHUNK, min(last_chunk * CHUNK, count)
+    for chunk in range(first_chunk, last_chunk):
+        start, length = chunk * CHUNK, min(CHUNK, count - chunk * CHUNK)
+        rows, measured = pointer(work.rows, start), pointer(work.measured, 3 * chunk)
+        if len(source.ids):
+            copy(pointer(source.ids, start), rows, length)
+        else:
+            for k in range(length):
+                rows[k] = start + k
+        if rules.target != GRADIENTS:
+            step = np.int64(len(source.weights) == count)
+            values, weights = pointer(source.values, start), pointer(source.weights, start * step)
+            measured[0], measured[1], measured[2] = _measure(
+                values, np.int64(1), weights, step, length, rules.centre
+            )
+            for k in range(length):
+                work.stats[2 * rows[k]], work.stats[2 * rows[k] + 1] = (
+                    values[k] - rules.centre,
+                    weights[step * k],
+                )
+            continue
+        measured[0] = measured[1] = measured[2] = 0.0
+        for channel in range(outputs):
+            pairs = pointer(source.values, 2 * ((output + channel) * count + start))
+            total, weight, _ = _measure(pairs, np.int64(2), pairs, np.int64(2), length, 0.0)
+            measured[0], measured[1] = measured[0] + total, measured[1] + weight / outputs
+            # Several outputs share one weight: the mean of their Hessians.
+            for k in range(0 if in_place else length):
+                own = pointer(work.stats, size * rows[k])
+                own[channel] = pairs[2 * k]
+                own[outputs] = (own[outputs] if channel else 0.0) + pairs[2 * k + 1] / outputs
+
+
+@inline
+def _scale_for(total: float, bits: int) -> float:
+    """Return the greatest power of two that keeps `total` below 2^bits. Multiplying by it is exact."""
+    return math.ldexp(1.0, min(bits - math.frexp(total)[1], 900))
+
+
+@helper
+def load(board: Any, rules: Any, growth: Any, source: Any, output: int, work: Any, in_place: bool) -> bool:
+    """Prepare the rows, and choose the finest scales at which no sum can overflow. False if one is not finite."""
+    share_out(board, growth.shards, _load_shard((rules, source, output, work, in_place)))
+    size = weight = moment = 0.0
+    for chunk in range((source.count + CHUNK - 1) // CHUNK):
+        measured = pointer(work.measured, 3 * chunk)
+        size, weight, moment = size + measured[0], weight + measured[1], moment + measured[2]
+    growth.weight_scale = growth.value_scale = _scale_for(weight, min(62 - rules.count_bits, 51))
+    growth.l2, growth.min_weight = 0.0, 1.0
+    if rules.target == GRADIENTS:
+        growth.value_scale, growth.l2 = _scale_for(size, 61), rules.l2 * growth.weight_scale
+        growth.min_weight = max(rules.min_weight * growth.weight_scale, 1.0)
+    elif rules.target == NUMBERS:  # rounding may add one unit to each row's weight
+        growth.value_scale = _scale_for(moment + size / growth.weight_scale, 61)
+    return size + weight + moment < np.inf
+
+
+@helper
+def _divide(
+    codes: Any, node: Any, categories: Any, categorical: bool, rows: Any, spare: Any, count: int
+) -> int:
+    """Move the rows that go left to the front, keeping both sides in order. Return how many they are."""
+    lowest, kept, moved = 1 - node.gaps_left, 0, 0
+    span = np.uint64(node.cut - lowest)
+    for k in range(count):
+        row = rows[k]
+        code = np.int64(codes[row])
+        if categorical:
+            goes_left = (categories[max(code - 1, 0) >> 5] >> ((code - 1) & 31)) & (code > 0)
+        else:
+            goes_left = np.int64(np.uint64(code - lowest) <= span)
+        rows[kept] = spare[moved] = row  # both, since a branch here would be mispredicted half the time
+        kept, moved = kept + goes_left, moved + 1 - goes_left
+    copy(spare, pointer(rows, kept), moved)
+    return kept
+
+
+@shared
+def divide_shards(share: int, shares: int, data: Any, tree: Any, work: Any, index: int) -> None:
+    node = tree.nodes[index]
+    column, categories = data.columns[node.column], pointer(tree.sets, index * tree.sets.shape[1])
+    place, categorical = column.place * data.narrow.shape[1], column.categorical != 0
+    for shard in range(*share_of(tree.growth.shards, share, shares)):
+        spans = work.spans[shard]
+        start, end = spans[index, 0], spans[index, 1]
+        rows, spare = pointer(work.rows, start), pointer(work.rows, len(work.rows) // 2 + spans[0, 0])
+        if column.wide:
+            middle = start + _divide(
+                pointer(data.wide, place), node, categories, categorical, rows, spare, end - start
+            )
+        else:
+            middle = start + _divide(
+                pointer(data.narrow, place), node, categories, categorical, rows, spare, end - start
+            )
+        spans[node.left, 0], spans[node.left, 1] = start, middle
+        spans[node.left + 1, 0], spans[node.left + 1, 1] = middle, end
+
+
+@helper
+def _write_leaves(tree: Any, work: Any, shard: int, ids: Any, by_id: Any, leaves: Any) -> None:
+    spans, rows = work.spans[shard], pointer(work.rows, 0)
+    for node in range(tree.growth.nodes):
+        if tree.nodes[node].left == 0:
+            for k in range(spans[node, 0], spans[node, 1]):
+                by_id[rows[k]] = node
+    if len(ids):
+        for k in range(spans[0, 0], spans[0, 1]):
+            leaves[k] = by_id[pointer(ids, 0)[k]]
+
+
+@shared
+def name_leaves(shard: int, shards: int, source: Any, tree: Any, work: Any, output: int, leaves: Any) -> None:
+    """Write each row's leaf, in bytes if `leaves[0]` has room for them, since those stay in cache."""
+    ids, start = source.ids, output * source.count
+    if leaves[0].size:
+        small = pointer(leaves[0], start)
+        _write_leaves(tree, work, shard, ids, pointer(work.small_leaves, 0) if len(ids) else small, small)
+    else:
+        large = pointer(leaves[1], start)
+        _write_leaves(tree, work, shard, ids, pointer(work.large_leaves, 0) if len(ids) else large, large)

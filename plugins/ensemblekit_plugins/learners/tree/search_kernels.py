@@ -1,0 +1,288 @@
+"""Find a node's best split, in one of two ways.
+
+A large node keeps a histogram of every column, so that one child's is the parent's less the other's. A small
+node, or one that tries few columns, is searched directly, visiting only the bins that its rows touch.
+"""
+
+from typing import Any
+
+from ensemblekit.kernels import helper, inline, macro, pointer, share_of, share_out, shared, stack_ints
+from ensemblekit_plugins.learners.tree.gain_kernels import NO_GAIN
+from ensemblekit_plugins.learners.tree.histogram_kernels import (
+    AHEAD,
+    accumulate,
+    add_column,
+    add_packed,
+    add_up,
+    drain,
+    entry_size,
+    gather,
+    unbundle,
+)
+from ensemblekit_plugins.learners.tree.layout_kernels import (
+    CODES,
+    COUNTS,
+    DRAWN,
+    GRADIENTS,
+    IDENTITY,
+    MARKS,
+    ORDER,
+    RESERVED,
+    SUMS,
+    TOTALS,
+    copy,
+    fill,
+    mix,
+    rows_in,
+)
+from ensemblekit_plugins.learners.tree.split_kernels import (
+    Search,
+    beats,
+    row,
+    search_categories,
+    search_numbers,
+)
+
+_BLOCK = 4096  # rows gathered at a time; with many outputs, fewer
+_BUFFER = 2 * _BLOCK
+_IDS = _BLOCK + AHEAD
+MOST_OUTPUTS = _BUFFER - 1
+_WORTH_A_THREAD = 1500  # bins searched, or rows added to one column
+
+
+@inline
+def _spare(tree: Any, share: int, side: int) -> Any:
+    return len(tree.nodes) - 1 - RESERVED * share - side
+
+
+@macro
+def _start_search(rules: Any, tree: Any, work: Any, node: int, share: int, side: int) -> Any:
+    spare = _spare(tree, share, side)
+    best = tree.nodes[spare]
+    # A split must lower a loss that has gradients. Otherwise one that gains nothing may lead to one that does.
+    best.column, best.gain, best.tie = -1, 0.0, (2**31 - 1 if rules.target == GRADIENTS else -1)
+    total, best_sums = pointer(tree.sums, node * rules.width), pointer(tree.left_sums, spare * rules.width)
+    best_set, scratch = pointer(tree.sets, spare * tree.sets.shape[1]), pointer(work.scratch[share], 0)
+    seed = mix(tree.growth.seed, node)
+    return Search(
+        rules,
+        tree.growth,
+        tree.nodes[node],
+        seed,
+        total,
+        best,
+        best_sums,
+        best_set,
+        scratch,
+        work.scratch.shape[2],
+    )
+
+
+@inline
+def _search_column(search: Any, data: Any, index: int, sums: Any, codes: Any, count: int) -> None:
+    column = data.columns[index]
+    if column.categorical:
+        search_categories(search, index, sums, codes, count, (column.bins + 30) >> 5)
+    else:
+        lows, highs = (
+            pointer(data.lows, index * data.lows.shape[1]),
+            pointer(data.highs, index * data.highs.shape[1]),
+        )
+        search_numbers(search, index, data.direction[index], sums, codes, count, lows, highs)
+
+
+@helper
+def _keep_best(tree: Any, node: int, shares: int, side: int) -> None:
+    own = tree.nodes[node]
+    own.gain = NO_GAIN
+    for share in range(shares):
+        spare = _spare(tree, share, side)
+        found = tree.nodes[spare]
+        if found.column >= 0 and beats(found.gain, found.tie, own):
+            own.gain, own.tie, own.column = found.gain, found.tie, found.column
+            own.cut, own.next, own.gaps_left = found.cut, found.next, found.gaps_left
+            copy(tree.left_sums[spare], tree.left_sums[node], tree.left_sums.shape[1])
+            copy(tree.sets[spare], tree.sets[node], tree.sets.shape[1])
+
+
+@helper
+def _draw_columns(seed: int, order: Any, first: int, last: int, count: int) -> None:
+    """Shuffle random ones of the first `count` columns into places `first` to `last`."""
+    for place in range(first, last):
+        other = place + ((mix(seed, ~place) >> 32) * (count - place) >> 31)
+        order[place], order[other] = order[other], order[place]
+
+
+@shared
+def _search_listed(
+    share: int, shares: int, rules: Any, data: Any, tree: Any, work: Any, node: int, first: int, last: int
+) -> None:
+    search = _start_search(rules, tree, work, node, share, 0)
+    count = rows_in(rules, search.total)
+    ids, entries = pointer(work.gathered, 0), pointer(work.gathered, count)
+    counts, marks, sums, codes = (
+        row(search, COUNTS),
+        row(search, MARKS),
+        row(search, SUMS),
+        row(search, CODES),
+    )
+    start, end = share_of(last - first, share, shares)
+    for place in range(first + start, first + end):
+        index = work.lists[ORDER, place]
+        column = data.columns[index]
+        marking = count < column.bins
+        add_column(rules, data, column, ids, entries, count, counts, marks, marking)
+        listed = drain(rules.width, column.bins, counts, marks, marking, sums, codes)
+        if listed > 2 or sums[rules.width - 1]:
+            _search_column(search, data, index, sums, codes, listed)
+
+
+@helper
+def search_directly(board: Any, threads: int, rules: Any, data: Any, tree: Any, work: Any, node: int) -> None:
+    """Search `rules.tried` random columns, and then more until one can split the node."""
+    count, done = rows_in(rules, tree.sums[node]), 0
+    for shard in range(tree.growth.shards):
+        start, size = work.spans[shard, node, 0], work.spans[shard, node, 1] - work.spans[shard, node, 0]
+        entries = pointer(work.gathered, count + entry_size(rules) * done)
+        gather(
+            rules,
+            tree.growth,
+            work.stats,
+            pointer(work.rows, start),
+            size,
+            pointer(work.gathered, done),
+            entries,
+        )
+        done += size
+    first, last = 0, rules.tried
+    while first < rules.allowed:
+        if rules.tried < rules.allowed:
+            _draw_columns(mix(tree.growth.seed, node), work.lists[ORDER], first, last, rules.allowed)
+        shares = max(1, min(threads, last - first, 3 * count * (last - first) // _WORTH_A_THREAD))
+        share_out(board, shares, _search_listed((rules, data, tree, work, node, first, last)))
+        _keep_best(tree, node, shares, 0)
+        first, last = (
+            (last if tree.nodes[node].gain < 0 else rules.allowed),
+            min(last + 1 + last // 8, rules.allowed),
+        )
+
+
+@shared
+def _build(
+    share: int, shares: int, rules: Any, data: Any, tree: Any, work: Any, node: int, by_rows: bool
+) -> None:
+    """Build a node's histogram: every unit for one shard of its rows, or else some units for all of them."""
+    ids, entries = pointer(stack_ints(_IDS), 0), pointer(stack_ints(_BUFFER), 0)
+    width, units, packed = rules.width, data.units, data.by_row.shape[1]
+    first_unit, last_unit = (0, len(units)) if by_rows else share_of(len(units), share, shares)
+    first_shard, last_shard = (share, share + 1) if by_rows else (0, tree.growth.shards)
+    histogram, total = pointer(work.histograms[share], 0), pointer(work.scratch[share, TOTALS], 0)
+    fill(total, width, 0)
+    for u in range(first_unit, last_unit):
+        fill(pointer(histogram, width * units[u].start), width * units[u].bins, 0)
+    block = _BUFFER // entry_size(rules)
+    for shard in range(first_shard, last_shard):
+        end = work.spans[shard, node, 1]
+        for start in range(work.spans[shard, node, 0], end, block):
+            count = min(block, end - start)
+            gather(rules, tree.growth, work.stats, pointer(work.rows, start), count, ids, entries)
+            fill(pointer(ids, count), AHEAD, 0)
+            if node == 0:
+                add_up(rules, entries, count, total)
+            if first_unit < packed:
+                own = pointer(histogram, width * units[first_unit].start)
+                add_packed(
+                    pointer(data.by_row, first_unit),
+                    packed,
+                    min(last_unit, packed) - first_unit,
+                    ids,
+                    entries,
+                    count,
+                    own,
+                )
+            for u in range(max(first_unit, packed), last_unit):
+                column, own = (
+                    data.columns[data.members[units[u].first_member]],
+                    pointer(histogram, width * units[u].start),
+                )
+                add_column(rules, data, column, ids, entries, count, own, own, False)
+
+
+@shared
+def _search_built(
+    share: int,
+    shares: int,
+    rules: Any,
+    data: Any,
+    tree: Any,
+    work: Any,
+    pair: Any,
+    wanted: Any,
+    builders: int,
+) -> None:
+    """For this share's units: merge what was built for `pair[0]`, subtract it from `pair[1]`, and search both."""
+    width, units = rules.width, data.units
+    searches = (
+        _start_search(rules, tree, work, pair[0], share, 0),
+        _start_search(rules, tree, work, pair[1], share, 1),
+    )
+    for u in range(*share_of(len(units), share, shares)):
+        start, bins = width * units[u].start, units[u].bins
+        built = pointer(work.histograms[0 if builders else share], start)
+        for builder in range(1, builders):
+            more = pointer(work.histograms[builder], start)
+            for k in range(width * bins):
+                built[k] += more[k]
+        smaller = pointer(work.histograms[searches[0].node.slot], start)
+        accumulate(width, bins, built, smaller)
+        if pair[1] != pair[0] and wanted[1]:
+            larger = pointer(work.histograms[searches[1].node.slot], start)
+            for k in range(width * bins):
+                larger[k] -= smaller[k]
+        for side in range(2):
+            search = searches[side]
+            for m in range(units[u].first_member, units[u].last_member if wanted[side] else 0):
+                index = data.members[m]
+                if work.lists[DRAWN + side, index] < tree.growth.stamp:
+                    continue
+                column, sums = data.columns[index], pointer(work.histograms[search.node.slot], start)
+                if column.usual >= 0:
+                    before = pointer(sums, 2 * column.first_code - 2)
+                    unusual = rows_in(
+                        rules, pointer(before, 2 * (column.bins - column.lowest - 1))
+                    ) - rows_in(rules, before)
+                    if unusual < rules.min_leaf:
+                        continue
+                    unbundle(column, sums, search.total, row(search, SUMS))
+                    sums = row(search, SUMS)
+                _search_column(search, data, index, sums, row(search, IDENTITY), column.bins)
+
+
+@helper
+def search_by_histogram(
+    board: Any, threads: int, rules: Any, data: Any, tree: Any, work: Any, pair: Any, wanted: Any, count: int
+) -> None:
+    """Search those of two siblings that are `wanted`. The first has `count` rows; the second, the parent's slot.
+
+    The root is given as both, and gets its sums here.
+    """
+    growth, units = tree.growth, len(data.units)
+    shares = max(1, min(threads, units, (rules.width * rules.bins + count * units) // _WORTH_A_THREAD))
+    # Sharing by rows reads each row once, but leaves histograms to be merged.
+    by_rows = growth.shards > 1 and count * units > 4 * rules.width * rules.bins
+    builders = growth.shards if by_rows else 0
+    share_out(board, builders or shares, _build((rules, data, tree, work, pair[0], by_rows)))
+    if pair[0] == 0:
+        for builder in range(builders or 1):
+            for channel in range(rules.width):
+                tree.sums[0, channel] += work.scratch[builder, TOTALS, channel]
+    if rules.tried < rules.allowed:
+        growth.stamp += 1
+        for side in range(2):
+            _draw_columns(mix(growth.seed, pair[side]), work.lists[ORDER], 0, rules.tried, rules.allowed)
+            for place in range(rules.tried):
+                work.lists[DRAWN + side, work.lists[ORDER, place]] = growth.stamp
+    share_out(board, shares, _search_built((rules, data, tree, work, pair, wanted, builders)))
+    for side in range(2):
+        if wanted[side]:
+            _keep_best(tree, pair[side], shares, side)

@@ -1,0 +1,223 @@
+"""Find one column's best split of a node, given the cumulative sums of its bins."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ensemblekit.kernels import helper, inline, pointer
+from ensemblekit_plugins.learners.tree.gain_kernels import best_gain
+from ensemblekit_plugins.learners.tree.layout_kernels import (
+    GAINS,
+    GRADIENTS,
+    KEYS,
+    RANKED,
+    SORTED,
+    ZEROS,
+    copy,
+    fill,
+    mix,
+    rows_in,
+    weight_in,
+)
+
+_CATEGORY_SMOOTHING = (
+    10.0  # on gradients: weight added to each category when they are ordered, and to each side
+)
+
+
+class Search(NamedTuple):
+    """One thread's search of one node. Every field is a word, so it is cheap to pass."""
+
+    rules: Any
+    growth: Any
+    node: Any
+    seed: int
+    total: Any
+    best: Any  # a spare node that holds the best split so far
+    best_sums: Any
+    best_set: Any
+    scratch: Any
+    length: int  # of a row of scratch
+
+
+@inline
+def row(search: Any, which: int) -> Any:
+    return pointer(search.scratch, which * search.length)
+
+
+@inline
+def beats(gain: float, tie: int, best: Any) -> Any:
+    return gain > best.gain or (gain == best.gain and tie > best.tie)
+
+
+@inline
+def _tie(search: Any, index: int) -> Any:
+    """Rank columns of equal gain. Always taking the first would make the deep trees of an ensemble alike."""
+    return mix(rows_in(search.rules, search.total), index) >> 33
+
+
+@inline
+def _first_with(gains: Any, top: int) -> int:
+    k = 0
+    while gains[k] != top:
+        k += 1
+    return k
+
+
+@helper
+def search_numbers(
+    search: Any, index: int, direction: int, sums: Any, codes: Any, count: int, lows: Any, highs: Any
+) -> None:
+    """Try each threshold, with the gaps, which are listed first, on the right and then on the left."""
+    rules, width, best, gains = search.rules, search.rules.width, search.best, row(search, GAINS)
+    first, tried, has_gaps = 0, count, sums[width - 1] != 0
+    if rules.random and count > 1:
+        first, tried = 1, 1
+        if count > 2:
+            share = mix(search.seed, index) * 2.0**-63
+            drawn = highs[codes[1]] * (1 - share) + lows[codes[count - 1]] * share
+            while first < count - 2 and lows[codes[first + 1]] <= drawn:
+                first += 1
+            if has_gaps and mix(search.seed, ~index) % count == 0:
+                first = count - 1
+    for gaps_left in range(1 + has_gaps):
+        without = row(search, ZEROS) if gaps_left else sums
+        gain, top = best_gain(
+            rules,
+            search.growth,
+            search.node,
+            search.total,
+            pointer(sums, width * first),
+            without,
+            tried,
+            direction,
+            search.growth.l2,
+            gains,
+        )
+        if gain < best.gain or not beats(gain, _tie(search, index), best):
+            continue
+        cut = first + _first_with(gains, top)
+        if cut == 0:  # the gaps alone: the last candidate with them on the right is the same split
+            continue
+        left, following = pointer(sums, width * cut), cut + 1
+        while following < count and sums[width * following + width - 1] == left[width - 1]:
+            following += 1
+        for channel in range(width):
+            search.best_sums[channel] = left[channel] - without[channel]
+        best.gain, best.tie, best.column = gain, _tie(search, index), index
+        best.cut, best.next = codes[cut], codes[following] if following < count else 0
+        # Gaps that training never saw here follow the heavier side.
+        best.gaps_left = (
+            gaps_left if has_gaps else 2 * weight_in(rules, left) > weight_in(rules, search.total)
+        )
+
+
+@inline
+def _in_bin(sums: Any, width: int, k: int, channel: int) -> Any:
+    return sums[width * k + channel] - sums[width * (k - 1) + channel]
+
+
+@helper
+def _most_telling_output(search: Any, sums: Any, count: int) -> int:
+    """Return the output whose mean differs most among the categories."""
+    rules, width, chosen, widest = search.rules, search.rules.width, 0, -1.0
+    for channel in range(width - 1 if width > 2 else 0):
+        mean, spread = search.total[channel] / weight_in(rules, search.total), 0.0
+        for k in range(1, count):
+            weight = _in_bin(sums, width, k, width - 1) >> rules.count_bits
+            spread += (_in_bin(sums, width, k, channel) - mean * weight) ** 2 / (weight + 1)
+        if spread > widest:
+            chosen, widest = channel, spread
+    return chosen
+
+
+@helper
+def _sort(keys: Any, ranked: Any, count: int) -> None:
+    """Shell's sort, on floats kept as their bits."""
+    gap = 1
+    while 3 * gap < count:
+        gap = 3 * gap + 1
+    while gap:
+        for k in range(gap, count):
+            key, item, at = keys[k], ranked[k], k
+            while at >= gap and np.int64(keys[at - gap]).view(np.float64) > np.int64(key).view(np.float64):
+                keys[at], ranked[at], at = keys[at - gap], ranked[at - gap], at - gap
+            keys[at], ranked[at] = key, item
+        gap //= 3
+
+
+@helper
+def search_categories(search: Any, index: int, sums: Any, codes: Any, count: int, words: int) -> None:
+    """Order the categories by their mean, and try each place in that order (Fisher 1958).
+
+    Gaps and rare categories make one more, the rest, listed as 0. It always ends up on the right.
+    """
+    rules, growth, total, best, width = (
+        search.rules,
+        search.growth,
+        search.total,
+        search.best,
+        search.rules.width,
+    )
+    keys, ranked, ordered, gains = (
+        row(search, KEYS),
+        row(search, RANKED),
+        row(search, SORTED),
+        row(search, GAINS),
+    )
+    smoothing = _CATEGORY_SMOOTHING * growth.weight_scale if rules.target == GRADIENTS else 0.0
+    channel = _most_telling_output(search, sums, count)
+    mean, mask = total[channel] / (weight_in(rules, total) + 1e-9), (1 << rules.count_bits) - 1
+    rest, listed = pointer(ordered, width * count), 0
+    copy(sums, rest, width)
+    for step in range(1, count + 1):
+        k = step % count
+        value = _in_bin(sums, width, k, channel) if k else rest[channel]
+        packed = _in_bin(sums, width, k, width - 1) if k else rest[width - 1]
+        if packed & mask >= (rules.min_category if k else 1):
+            weight = packed >> rules.count_bits
+            key = (value - mean * weight) / (weight + smoothing + 1e-9)
+            keys[listed] = (
+                mix(search.seed, 65536 * index + k) >> 2 if rules.random else np.float64(key).view(np.int64)
+            )
+            ranked[listed], listed = k, listed + 1
+        elif packed:
+            for each in range(width):
+                rest[each] += _in_bin(sums, width, k, each)
+    if listed < 2:
+        return
+    _sort(keys, ranked, listed)
+    rest_at = -1
+    for place in range(listed):
+        k = ranked[place]
+        rest_at = rest_at if k else place
+        for each in range(width):
+            before = ordered[width * (place - 1) + each] if place else 0
+            ordered[width * place + each] = before + (_in_bin(sums, width, k, each) if k else rest[each])
+
+    first, tried = (mix(search.seed, index) % (listed - 1), 1) if rules.random else (0, listed - 1)
+    l2 = growth.l2 + (smoothing if listed > 4 else 0.0)  # the best of many orders flatters itself
+    gain, top = best_gain(
+        rules,
+        growth,
+        search.node,
+        total,
+        pointer(ordered, width * first),
+        row(search, ZEROS),
+        tried,
+        0,
+        l2,
+        gains,
+    )
+    if not beats(gain, _tie(search, index), best):
+        return
+    cut = first + _first_with(gains, top)
+    left = pointer(ordered, width * cut)
+    swap = rest_at <= cut if rest_at >= 0 else 2 * weight_in(rules, left) > weight_in(rules, total)
+    for each in range(width):
+        search.best_sums[each] = total[each] - left[each] if swap else left[each]
+    fill(search.best_set, words, 0)
+    for place in range(cut + 1 if swap else 0, listed if swap else cut + 1):
+        category = codes[ranked[place]] - 1
+        search.best_set[category >> 5] |= 1 << (category & 31)
+    best.gain, best.tie, best.column, best.gaps_left = gain, _tie(search, index), index, 0

@@ -1,0 +1,171 @@
+"""What growing needs that outlasts one tree: the binned table, the rules, and scratch space."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import ensemblekit as ek
+from ensemblekit import Array
+from ensemblekit_plugins.learners.tree import layout_kernels as layout
+from ensemblekit_plugins.learners.tree.binning import Bins, bin_table
+from ensemblekit_plugins.learners.tree.bundling import Layout, lay_out
+from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, MANY_CLASSES, Data, Grown, Work
+from ensemblekit_plugins.learners.tree.row_kernels import CHUNK
+from ensemblekit_plugins.learners.tree.search_kernels import MOST_OUTPUTS
+
+if TYPE_CHECKING:
+    from ensemblekit_plugins.learners.tree.options import Tree
+
+_CRITERIA = {"entropy": layout.ENTROPY, "error": layout.ERROR}
+_UNLIMITED = 2**30
+_HISTOGRAM_BYTES = 2**28  # for one lane's slots; a node that finds none free is searched directly
+_UNSET: Any = object()
+
+
+class Workspace:
+    """Serves one job at a time. The store keeps the idle ones, so each thread ends up with its own."""
+
+    def __init__(self, tree: Tree, table: ek.Table, kind: int, outputs: int) -> None:
+        self.tree, self.kind, self.store_rows = tree, kind, len(table.store.values)
+        together = kind == MANY_CLASSES or (
+            kind == GRADIENTS and tree.vector_leaves and outputs <= MOST_OUTPUTS
+        )
+        self.width = outputs + 1 if together else 2
+        self.trees = outputs if kind == GRADIENTS and not together else 1
+        self.most_bins = _most_bins(tree, kind, *table.store.values.shape)
+        self.bins: Bins = table.store.derive((Bins, self.most_bins), lambda: bin_table(table, self.most_bins))
+        columns = self.bins.columns
+        self.words = int(((columns["bins"] + 30) >> 5)[columns["categorical"] > 0].max(initial=0))
+        self.max_leaves = min(tree.max_leaves or _UNLIMITED, 2 ** min(tree.max_depth or 30, 30))
+        self.rules, self.tally = np.zeros(1, layout.RULES), np.zeros(2, np.int64)
+        self._columns, self._settings, self._shape = _UNSET, _UNSET, (0, 0, 0)
+
+    def focus(self, table: ek.Table, count: int, centre: float, max_step: float) -> None:
+        """Set the rules and the columns for the next job. Mostly they are those of the last."""
+        if table.columns is not self._columns:
+            self._columns = table.columns
+            self._choose_columns(table)
+        if (settings := (count.bit_length(), centre, max_step)) != self._settings:
+            self._settings = settings
+            self.rules[["count_bits", "centre", "max_step"]] = settings
+
+    def most_nodes(self, count: int) -> int:
+        return 2 * max(1, min(self.max_leaves, count // self.tree.min_leaf)) - 1
+
+    def worthwhile_threads(self, count: int) -> int:
+        """Return how many threads would each have enough to do."""
+        return self.trees * (count * self.tried + min(self.max_leaves, count // 100) * self.layout_bins) >> 14
+
+    def arrays(self, count: int, lanes: int, threads: int) -> tuple[Grown, Work]:
+        """Return room for the trees, and scratch space for each lane. Pages never touched cost nothing."""
+        if count > self._shape[0] or lanes > self._shape[1] or threads > self._shape[2]:
+            # Bags differ a little in size, so leave some to spare.
+            wanted = min(count + count // 8, max(count, self.store_rows)), lanes, threads
+            self._shape = tuple(map(max, wanted, self._shape))  # type: ignore[assignment]
+            self._arrays = self._allocate(*self._shape)
+        return self._arrays
+
+    def _choose_columns(self, table: ek.Table) -> None:
+        tree, bins, every = self.tree, self.bins, np.arange(len(self.bins.columns))
+        seen = every if table.columns is None else table.columns
+        position, direction = np.full(len(every), -1), np.zeros(len(every), np.int64)
+        position[seen] = np.arange(len(seen))
+        for name, sign in tree.monotone.items():
+            constrained = seen[table.positions([name])]
+            if bins.columns["categorical"][constrained].any():
+                raise ek.SpecError(
+                    f"Column `{name}` holds categories, which have no order to be monotone in."
+                )
+            direction[constrained] = sign
+        self.tried = tree.columns_tried(len(seen))
+
+        # A histogram of every column pays only if a good share of them are searched.
+        keeps_histograms = tree.splitter == "best" and self.tried >= (0.2 if self.width == 2 else 0.5) * len(
+            every
+        )
+        packed = keeps_histograms and self.width == 2
+        plan: Layout = table.store.derive((Layout, self.most_bins, packed), lambda: lay_out(bins, packed))
+        self.layout_bins = int(plan.units["bins"].sum())
+        depth_first_slots = min(tree.max_depth or 40, 40) + 1
+        slots = min(tree.max_leaves or depth_first_slots, _HISTOGRAM_BYTES // (8 * self.width * plan.size))
+        if (histograms := (slots * keeps_histograms, plan.size)) != getattr(self, "_histograms", None):
+            self._histograms, self._shape = histograms, (0, 0, 0)
+        self.data = Data(
+            plan.columns,
+            plan.units,
+            plan.members,
+            bins.narrow,
+            bins.wide,
+            plan.by_row,
+            bins.lows,
+            bins.highs,
+            position,
+            direction,
+        )
+        rules = {
+            "target": self.kind,
+            "criterion": _CRITERIA.get(tree.criterion or "", layout.SQUARED),
+            "width": self.width,
+            "max_depth": tree.max_depth or _UNLIMITED,
+            "max_leaves": self.max_leaves,
+            "best_first": tree.max_leaves is not None,
+            "min_leaf": tree.min_leaf,
+            "min_category": tree.min_category or (10 if self.kind == GRADIENTS else 1),
+            "random": tree.splitter == "random",
+            "allowed": len(seen),
+            "tried": self.tried,
+            "bins": self.layout_bins,
+            "direct_below": self.layout_bins * (1 if self.width == 2 else 8) // (3 * self.tried),
+            "l2": tree.l2,
+            "min_weight": tree.min_hessian,
+        }
+        self.rules[list(rules)] = tuple(rules.values())
+
+    def _allocate(self, count: int, lanes: int, threads: int) -> tuple[Grown, Work]:
+        def whole(*shape: int) -> Array:
+            return np.empty(shape, np.int64)
+
+        nodes, width, (slots, size) = self.most_nodes(count), self.width, self._histograms
+        room = nodes + layout.RESERVED * (threads + 1)
+        grown = Grown(
+            np.zeros(self.trees, layout.GROWTH),
+            np.empty((self.trees, room), layout.NODE),
+            whole(self.trees, room, width),
+            whole(self.trees, room, width),
+            whole(self.trees, room, self.words),
+        )
+        entry = 2 if self.kind == MANY_CLASSES else width
+        length = (int(self.bins.columns["bins"].max()) + 8) * width
+        scratch = np.zeros((lanes, threads, layout.SCRATCH_ROWS, length), np.int64)
+        scratch[:, :, layout.IDENTITY] = np.arange(length)
+        work = Work(
+            stats=np.empty((lanes, self.store_rows * entry)),
+            measured=np.empty((lanes, 3 * (count // CHUNK + 1))),
+            rows=np.empty((lanes, 2 * count), np.uint32),
+            spans=whole(lanes, threads, nodes + 8, 2),
+            gathered=whole(lanes, count * (entry + 1)),
+            histograms=_aligned((lanes, threads + slots, -(-size * width // 8) * 8 if slots else 0)),
+            lists=whole(lanes, 5, max(nodes, slots, len(self.bins.columns))),
+            scratch=scratch,
+            small_leaves=np.empty((lanes, self.store_rows), np.uint8),
+            large_leaves=np.empty((lanes, self.store_rows), np.int32),
+        )
+        return grown, work
+
+
+def _most_bins(tree: Tree, kind: int, rows: int, columns: int) -> int:
+    if tree.bins != "auto":
+        return tree.bins
+    # Boosting gains nothing from exact thresholds, and its many shallow trees pay most for them.
+    is_small = rows <= (600 if kind == GRADIENTS else 10_000) and rows * columns <= 2_000_000
+    return max(rows, 255) if is_small else 255
+
+
+def _aligned(shape: tuple[int, int, int]) -> Array:
+    """Return whole numbers that start on a cache line."""
+    size = int(np.prod(shape))
+    spare = np.empty(size + 8, np.int64)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + size].reshape(shape)
