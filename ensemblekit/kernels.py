@@ -19,6 +19,9 @@ import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils, event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Flags, compile_extra
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from ensemblekit.threads import ARGUMENTS, BOARD_WIDTH, DISMISSED, SHARES, TASK, team
@@ -73,16 +76,73 @@ def kernel(function: Function) -> Function:
     return _cached(function, function)
 
 
+class _Unbuilt(JITCodeLibrary):  # type: ignore[misc]
+    """A helper's code, which is optimised and assembled only as part of the kernel that calls it.
+
+    Numba would do both again at every level of calls, and the tree grower would take twice as long to compile.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _compiler(function: Function, **options: Any) -> Callable[[tuple[Any, ...]], Any]:
+    """Return a function that compiles `function` for some argument types, once."""
+
+    @cache
+    def compile_for(argument_types: tuple[Any, ...]) -> Any:
+        flags, context = Flags(), cpu_target.target_context
+        cpu_target.options.parse_as_flags(flags, _OPTIONS | {"nopython": True, "fastmath": False} | options)
+        flags.no_compile = flags.no_cpython_wrapper = True
+        library = _Unbuilt(context.codegen(), function.__name__)
+        return compile_extra(
+            cpu_target.typing_context, context, function, argument_types, None, flags, {}, library
+        )
+
+    return compile_for
+
+
+def _widened(kind: Any) -> Any:
+    """Take every signed or narrow integer as int64, so that a helper is not compiled once for each."""
+    return types.int64 if isinstance(kind, types.Integer) and kind != types.uint64 else kind
+
+
+def _callable(function: Function, **options: Any) -> Function:
+    compile_for = _compiler(function, **options)
+
+    def typed(_: Any, *given: Any) -> Any:
+        compiled = compile_for(tuple(map(_widened, given)))
+
+        def generate(context: Any, builder: Any, _: Any, packed: Any) -> Any:
+            each = zip(cgutils.unpack_tuple(builder, packed[0]), given, compiled.signature.args, strict=True)
+            return _invoke(
+                context, builder, compiled, [context.cast(builder, *argument) for argument in each]
+            )
+
+        return compiled.signature.return_type(types.StarArgTuple.from_types(given)), generate
+
+    typed.__name__, typed.__doc__ = function.__name__, function.__doc__
+    declared: Function = intrinsic(typed)
+    return declared
+
+
+def _invoke(context: Any, builder: Any, compiled: Any, arguments: list[Any]) -> Any:
+    """Call a helper. It cannot raise, so its status goes unchecked."""
+    context.add_linking_libs([compiled.library])
+    return context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, arguments)[1]
+
+
 def helper(function: Function) -> Function:
-    """Compile a function that only kernels call."""
-    compiled: Function = njit(no_cpython_wrapper=True, fastmath=False, **_OPTIONS)(function)
-    return compiled
+    """Compile a function that only kernels call, with positional arguments."""
+    return _callable(function)
 
 
 def inline(function: Function) -> Function:
-    """Compile a small function into each kernel that calls it."""
-    compiled: Function = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
-    return compiled
+    """Like `helper`, for a small function that should be compiled into each caller."""
+    return _callable(function, forceinline=True)
 
 
 def macro(function: Function) -> Function:
@@ -93,10 +153,7 @@ def macro(function: Function) -> Function:
 
 def reduction(function: Function) -> Function:
     """Like `helper`, but sums may be reordered into vector lanes, the same way on every call."""
-    compiled: Function = njit(no_cpython_wrapper=True, fastmath={"reassoc", "nsz", "contract"}, **_OPTIONS)(
-        function
-    )
-    return compiled
+    return _callable(function, fastmath={"reassoc", "nsz", "contract"})
 
 
 def instruction(signature: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -199,24 +256,19 @@ def shared(function: Function) -> Function:
 
     Inside a kernel, `share_out(board, shares, task((a, b)))` calls it once for each share.
     """
-    task: Any = helper(function)
+    compile_for = _compiler(function)
 
     def bind(_: Any, arguments: Any) -> Any:
-        argument_types = (types.int64, types.int64, *arguments)
-        task.compile(argument_types)
-        compiled = task.overloads[argument_types]
+        compiled = compile_for((types.int64, types.int64, *arguments))
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            context.add_linking_libs([compiled.library])
             packed = cgutils.alloca_once(builder, values[0].type)  # the poster outlives every share
             builder.store(values[0], packed)
             entry = ir.Function(builder.module, _TASK_TYPE, builder.module.get_unique_name("task"))
             entry.linkage = "internal"
             body = ir.IRBuilder(entry.append_basic_block())
             unpacked = cgutils.unpack_tuple(body, body.load(body.inttoptr(entry.args[2], packed.type)))
-            callee = context.declare_function(builder.module, compiled.fndesc)
-            returns, given = compiled.signature.return_type, [*entry.args[:2], *unpacked]
-            context.call_conv.call_function(body, callee, returns, argument_types, given)
+            _invoke(context, body, compiled, [*entry.args[:2], *unpacked])
             body.ret_void()
             addresses = [builder.ptrtoint(pointer, _INT64) for pointer in (entry, packed)]
             return context.make_tuple(builder, signature.return_type, addresses)
