@@ -1,18 +1,25 @@
 """The built-in parts. They load through an entry point and use only the public API, as any plugin does."""
 
 import ensemblekit as ek
+from ensemblekit_plugins.combiners.cascade import Cascade
 from ensemblekit_plugins.combiners.median import Median
 from ensemblekit_plugins.combiners.sums import Bagging, Mean, Sum, Vote
+from ensemblekit_plugins.learners.knn import Knn
+from ensemblekit_plugins.learners.linear import Linear
 from ensemblekit_plugins.learners.tree import Stump, Tree
 from ensemblekit_plugins.losses.classification import Exponential, Log
 from ensemblekit_plugins.losses.regression import Absolute, Huber, Quantile, Squared
 from ensemblekit_plugins.losses.tweedie import Gamma, Poisson, Tweedie
 from ensemblekit_plugins.metrics import METRICS
+from ensemblekit_plugins.transforms.projections import Pca, RandomFeatures
+from ensemblekit_plugins.transforms.ranks import Ranks
+from ensemblekit_plugins.transforms.scale import Scale
 from ensemblekit_plugins.updaters.adaboost import AdaBoost, Gentle, Samme, SammeR
 from ensemblekit_plugins.updaters.adaboost_r2 import AdaBoostR2
 from ensemblekit_plugins.updaters.bootstrap import Bootstrap
 from ensemblekit_plugins.updaters.each import Each
 from ensemblekit_plugins.updaters.gradient import Gradient, LogitBoost
+from ensemblekit_plugins.updaters.hard_rows import HardRows
 from ensemblekit_plugins.updaters.reweighting import Reweighting
 from ensemblekit_plugins.updaters.stagewise import Stagewise
 
@@ -22,21 +29,29 @@ __all__ = [
     "AdaBoostR2",
     "Bagging",
     "Bootstrap",
+    "Cascade",
     "Each",
     "Exponential",
     "Gamma",
     "Gentle",
     "Gradient",
+    "HardRows",
     "Huber",
+    "Knn",
+    "Linear",
     "Log",
     "LogitBoost",
     "Mean",
     "Median",
+    "Pca",
     "Poisson",
     "Quantile",
+    "RandomFeatures",
+    "Ranks",
     "Reweighting",
     "Samme",
     "SammeR",
+    "Scale",
     "Squared",
     "Stagewise",
     "Stump",
@@ -50,6 +65,8 @@ __all__ = [
 @ek.hookimpl
 def ensemblekit_learners() -> dict[str, type[ek.Learner]]:
     return {
+        "knn": Knn,
+        "linear": Linear,
         "stump": Stump,
         "tree": Tree,
     }
@@ -79,6 +96,7 @@ def ensemblekit_updaters() -> dict[str, type[ek.Part]]:
         "each": Each,
         "gentle": Gentle,
         "gradient": Gradient,
+        "hard_rows": HardRows,
         "logitboost": LogitBoost,
         "samme": Samme,
         "samme_r": SammeR,
@@ -90,6 +108,7 @@ def ensemblekit_updaters() -> dict[str, type[ek.Part]]:
 def ensemblekit_combiners() -> dict[str, type[ek.Combiner]]:
     return {
         "bagging": Bagging,
+        "cascade": Cascade,
         "mean": Mean,
         "median": Median,
         "sum": Sum,
@@ -104,4 +123,9 @@ def ensemblekit_metrics() -> dict[str, type[ek.Metric]]:
 
 @ek.hookimpl
 def ensemblekit_transforms() -> dict[str, type[ek.Transform]]:
-    return {}
+    return {
+        "pca": Pca,
+        "random_features": RandomFeatures,
+        "ranks": Ranks,
+        "scale": Scale,
+    }

@@ -1,0 +1,108 @@
+"""A generalised linear model with a ridge penalty, under any loss."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+import ensemblekit as ek
+from ensemblekit import Floats
+from ensemblekit_plugins.losses.classification import Log
+from ensemblekit_plugins.losses.regression import Squared
+from ensemblekit_plugins.numeric.blas import row_products
+from ensemblekit_plugins.numeric.chunks import map_rows, over_chunks
+from ensemblekit_plugins.numeric.glm import Block, fit_glm
+from ensemblekit_plugins.transforms.scale import Scaler, Scaling, fit_scaler
+
+
+@attrs.frozen(eq=False)
+class LinearModel(ek.Model):
+    scaler: Scaler
+    slopes: Floats  # (columns, width), for scaled columns
+    levels: Floats  # (width): the scores at the columns' means
+    loss: ek.Loss
+    kind: ek.Kind
+    columns: tuple[str, ...]
+    labels: tuple[str, ...]  # of the scores
+
+    @property
+    def coefficients(self) -> Floats:
+        """(columns, width), in the columns' own units."""
+        return self.slopes * self.scaler.factor[:, None]
+
+    @property
+    def intercepts(self) -> Floats:
+        intercepts: Floats = self.levels - (self.scaler.centre[:, None] * self.coefficients).sum(axis=0)
+        return intercepts
+
+    def scores(self, table: ek.Table) -> Floats:
+        def score(values: Floats) -> Floats:
+            return row_products(self.scaler.scaled(values), self.slopes) + self.levels
+
+        return map_rows(score, table, len(self.levels))
+
+    def predict(self, table: ek.Table) -> Floats:
+        return self.loss.outputs(self.scores(table), self.kind)
+
+    def diagnostics(self) -> dict[str, dict[str, Any]]:
+        terms = np.vstack([self.intercepts, self.coefficients]).T
+        titles = [f"coefficient for {label}" for label in self.labels] or ["coefficient"]
+        return {
+            "Coefficients": {
+                "column": ("(intercept)", *self.columns),
+                **dict(zip(titles, terms, strict=True)),
+            }
+        }
+
+    def verify(self) -> None:
+        if self.slopes.shape != (len(self.scaler.centre), len(self.levels)):
+            raise ValueError("a linear model does not have one coefficient for each column and score")
+
+    def __str__(self) -> str:
+        lines = []
+        for k, name in enumerate(self.labels or ["score"]):
+            terms = zip(self.coefficients[:, k], self.columns, strict=True)
+            lines.append(f"{name}: {self.intercepts[k]:.6g}" + "".join(f" {c:+.6g} [{x}]" for c, x in terms))
+        return "\n".join(lines)
+
+
+@attrs.frozen(kw_only=True)
+class Linear(ek.Learner):
+    """A linear score that minimises the total loss plus `l2 / 2` times the sum of squared coefficients.
+
+    Options:
+        loss: By default `log` for classes, which is logistic regression, and `squared`, which is ridge.
+        l2: The penalty on the scaled columns' coefficients. The intercept has none.
+        scaling: How columns are scaled first. `auto` standardises them unless their ranges are alike.
+    """
+
+    loss: ek.Loss | None = None
+    l2: ek.NonNegative = 1.0
+    scaling: Scaling = "standard"
+
+    def abilities(self, kind: ek.Kind) -> ek.Abilities:
+        if self.loss is None:
+            return ek.Abilities()
+        return ek.Abilities(kinds=self.loss.kinds, probabilities=kind == "regression" or self.loss.has_link)
+
+    def fit(self, job: ek.Job) -> LinearModel:
+        target = job.target
+        assert not isinstance(target, ek.Gradients)
+        loss = self.loss or (Log() if isinstance(target, ek.Classes) else Squared())
+        if self.loss is not None:
+            ek.check_target(loss, job)
+        loss, weights = loss.prepare(job)
+        scaler, width = fit_scaler(job, self.scaling), target.outputs if target.outputs > 2 else 1
+
+        def block(values: Floats, rows: slice) -> Block:
+            x = np.hstack([scaler.scaled(values), np.ones((len(values), 1))])
+            return Block(x, target.values[rows], np.ascontiguousarray(weights[rows]))
+
+        blocks = list(over_chunks(block, job.table, 4 * width))
+        start = np.asarray(loss.start(target.values, weights, width), float)
+        fitted = fit_glm(loss, blocks, start, self.l2, target.kind == "regression" and not loss.has_link)
+        labels = target.labels[-width:] if isinstance(target, ek.Classes) else ()
+        columns = tuple(feature.name for feature in job.table.features)
+        return LinearModel(
+            scaler, np.ascontiguousarray(fitted[:-1]), fitted[-1], loss, target.kind, columns, labels
+        )

@@ -1,0 +1,1 @@
+"""Dense linear algebra whose results depend on neither the threads nor the batch."""

@@ -1,0 +1,44 @@
+"""Work on a table in pieces whose bounds follow from its shape alone, so that threads change no sum."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+import ensemblekit as ek
+from ensemblekit import Array, Floats
+from ensemblekit_plugins.numeric.blas import one_thread
+
+T = TypeVar("T")
+CELLS = 2**18
+
+
+def spans(rows: int, width: int, cells: int = CELLS) -> list[slice]:
+    """Cut the rows into runs of about `cells` values. No rows give one empty run."""
+    size = max(1, cells // max(1, width))
+    return [slice(first, min(first + size, rows)) for first in range(0, max(1, rows), size)]
+
+
+def over_chunks(function: Callable[[Floats, slice], T], table: ek.Table, width: int = 0) -> Iterator[T]:
+    """Yield `function(values, rows)` for each run of rows. `width` is that of its widest temporary."""
+    runs = spans(len(table), max(width, len(table.features)))
+
+    def of_run(rows: slice) -> T:
+        some = table if len(runs) == 1 else table.take(np.arange(rows.start, rows.stop))
+        with one_thread:
+            return function(some.matrix(), rows)
+
+    return ek.parallel_map(of_run, runs)
+
+
+def map_rows(function: Callable[[Floats], Array], table: ek.Table, width: int) -> Array:
+    """Return `function` of all the table's values, which must treat each row alone."""
+    pieces = over_chunks(lambda values, rows: (function(values), rows), table, width)
+    first, rows = next(pieces)
+    if len(first) == len(table):
+        return first
+    result = np.empty((len(table), first.shape[1]), first.dtype)
+    result[rows] = first
+    for piece, rows in pieces:
+        result[rows] = piece
+    return result

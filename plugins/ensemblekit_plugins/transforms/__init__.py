@@ -1,0 +1,1 @@
+"""Changes of representation, fitted on the rows of the learner that has them."""

@@ -1,0 +1,69 @@
+"""Columns brought to a common centre and spread."""
+
+from typing import Literal
+
+import attrs
+import numpy as np
+
+import ensemblekit as ek
+from ensemblekit import Floats
+from ensemblekit_plugins.numeric.chunks import map_rows, over_chunks
+
+Scaling = Literal["auto", "standard", "none"]
+_FAR = 1e12  # no scaled value is further out, so that sums of squares stay finite even in single precision
+
+
+@attrs.frozen(eq=False)
+class Scaler(ek.Encoder):
+    centre: Floats
+    factor: Floats  # zero for a column that was constant
+
+    def scaled(self, values: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            scaled = np.subtract(values, self.centre, order="C").clip(-1e308, 1e308)
+            scaled *= self.factor
+        return scaled.clip(-_FAR, _FAR, out=scaled)
+
+    def apply(self, table: ek.Table) -> ek.Table:
+        return table.with_values(map_rows(self.scaled, table, 0), table.features)
+
+    def verify(self) -> None:
+        if self.centre.ndim != 1 or self.centre.shape != self.factor.shape:
+            raise ValueError("a scaler does not have one centre and one factor for each column")
+
+
+def fit_scaler(rows: ek.Rows, scaling: Scaling) -> Scaler:
+    """Centre every column, and divide by its weighted standard deviation as far as `scaling` says.
+
+    Columns of 0 and 1 are not divided: that would make a rare category the loudest column of all.
+    """
+    ends = [*over_chunks(lambda x, _: (x.min(0), x.max(0), ((x == 0) | (x == 1)).all(0)), rows.table)]
+    low, high, binary = (np.array(each) for each in zip(*ends, strict=True))
+    low, high, binary = low.min(axis=0), high.max(axis=0), binary.all(axis=0)
+    # Moments are taken within [-1, 1], where nothing overflows.
+    middle, reach = low / 2 + high / 2, high / 2 - low / 2
+    varies = reach > 1e-300
+    reach, shares = np.where(varies, reach, 1), rows.weights / rows.weights.sum()
+
+    def moments(values: Floats, some: slice) -> Floats:
+        inside = (values - middle) / reach
+        return np.stack([shares[some] @ inside, shares[some] @ (inside * inside)])
+
+    mean, square = sum(over_chunks(moments, rows.table), np.zeros((2, len(low))))
+    # Equal weights cannot give less than this floor. Uneven ones must not blow a column up.
+    spread = reach * np.sqrt(np.maximum(square - mean**2, 2 / len(rows) - 1e-9 if rows.weighted else 0))
+    numbers = varies & ~binary
+    if scaling == "auto" and numbers.any() and np.median(reach[numbers]) >= reach[numbers].max() / 2:
+        # Like ranges suggest one unit, as pixels have. A quiet column is then quiet for a reason.
+        largest = spread[numbers].max()
+        spread[numbers] = largest * np.sqrt(np.mean((spread[numbers] / largest) ** 2))
+    spread = np.where(numbers & (scaling != "none"), spread, 1)
+    return Scaler(middle + mean * reach, varies / spread)
+
+
+@attrs.frozen
+class Scale(ek.Transform):
+    """Give each column a mean of zero and, unless it holds only 0 and 1, a standard deviation of one."""
+
+    def fit(self, job: ek.Job) -> Scaler:
+        return fit_scaler(job, "standard")
