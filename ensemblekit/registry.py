@@ -138,16 +138,16 @@ def find(base: type[P], name: str, prefer: str | None = None) -> type[P]:
     return cast(type[P], named[0].part)
 
 
-def create(base: type[P], name: str, by: Part | None = None) -> P:
-    """Return the part of this name, with its default options.
+def create(base: type[P], name: str, /, *, by: Part | None = None, **options: Any) -> P:
+    """Return the part of this name, with these options.
 
     A contested name goes to the package of the part that asks, `by`, and failing that to the built-ins, so
     that installing a package cannot change a default.
     """
     asking = _registry.loaded().by_class.get(type(by))
     if asking is not None and any(e.name == name and e.package == asking.package for e in entries(base)):
-        return find(base, name, asking.package)()
-    return find(base, name, OWN_PACKAGE)()
+        return find(base, name, asking.package)(**options)
+    return find(base, name, OWN_PACKAGE)(**options)
 
 
 def name_of(part: object) -> str:

@@ -10,7 +10,7 @@ from ensemblekit.errors import SpecError
 from ensemblekit.options.forms import DECIMAL, Place, Written
 
 MAX_BYTES = 2**20
-MAX_DEPTH = 64
+MAX_DEPTH = 40
 MAX_VALUES = 100_000  # once aliases are expanded
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map", "merge")}
