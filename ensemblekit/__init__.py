@@ -44,6 +44,7 @@ __all__ = [
     "Abilities",
     "Accumulator",
     "Array",
+    "Checkpoint",
     "Classes",
     "Combiner",
     "Count",
@@ -53,6 +54,7 @@ __all__ = [
     "Ensemble",
     "EnsembleKitError",
     "EnsembleModel",
+    "Evaluation",
     "Feature",
     "Fitted",
     "Floats",
@@ -96,29 +98,47 @@ __all__ = [
     "__version__",
     "as_spec",
     "create",
+    "cross_validate",
     "derive_seed",
     "equal_weights",
+    "evaluate",
     "fit",
     "flat",
     "hold_out",
     "hookimpl",
     "import_extra",
     "k_folds",
+    "load",
     "name_of",
     "parallel_map",
+    "predict",
+    "predict_batches",
     "register",
     "suggest",
     "thread_budget",
     "train",
     "transient",
+    "trusted_types",
     "unregister",
 ]
 
 # Names that are imported on first use, and their modules. No module may share a name with an entry.
-_LAZY = {}
+_LAZY = {
+    "Checkpoint": "ensemblekit.checkpoint",
+    "Evaluation": "ensemblekit.evaluation",
+    "cross_validate": "ensemblekit.evaluation",
+    "evaluate": "ensemblekit.evaluation",
+    "load": "ensemblekit.model_file",
+    "trusted_types": "ensemblekit.model_file",
+    "predict": "ensemblekit.predicting",
+    "predict_batches": "ensemblekit.predicting",
+}
 
 if TYPE_CHECKING:
-    pass
+    from ensemblekit.checkpoint import Checkpoint
+    from ensemblekit.evaluation import Evaluation, cross_validate, evaluate
+    from ensemblekit.model_file import load, trusted_types
+    from ensemblekit.predicting import predict, predict_batches
 else:
 
     def __getattr__(name):

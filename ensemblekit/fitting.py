@@ -7,8 +7,10 @@ from typing import Any
 import attrs
 import numpy as np
 
+from ensemblekit.arrays import Floats
 from ensemblekit.blame import blame_parts
 from ensemblekit.data import DataOptions, Dataset, read_training
+from ensemblekit.ensemble import Ensemble
 from ensemblekit.errors import DataError, EnsembleKitError, RowError, SpecError, suggest
 from ensemblekit.job import Job, Rows, equal_weights
 from ensemblekit.model import TrainedModel
@@ -50,7 +52,7 @@ def fit(
     """
     with thread_budget(threads):
         spec, dataset = read_for_spec(spec, data, target, seed=seed, **options)
-        held_out = None if validation is None else _validation_rows(dataset, validation)
+        held_out = None if validation is None else validation_rows(dataset, validation)
         return fit_dataset(spec, dataset, validation=held_out, callbacks=callbacks, resume=resume)
 
 
@@ -79,16 +81,13 @@ def fit_dataset(
 ) -> TrainedModel:
     """Train on data that `read_for_spec` has read."""
     job = job_for(spec, dataset)
-    if isinstance(job.target, Classes):
-        baseline = np.bincount(job.target.values, dataset.weights, job.target.outputs) / 1.0
-        baseline /= baseline.sum()
-    else:
-        assert isinstance(job.target, Numbers)
-        baseline = np.average(job.target.values, weights=job.weights if job.weighted else None, keepdims=True)
+    baseline = baseline_of(job)
 
     def trained(model: Model) -> TrainedModel:
         return TrainedModel(spec, dataset.schema, model, baseline, dataset.notes)
 
+    if callable(callbacks):
+        callbacks = [callbacks]
     if resume is not None:
         _check_resumable(resume, spec, dataset)
     job = attrs.evolve(
@@ -105,6 +104,16 @@ def job_for(spec: Spec, dataset: Dataset) -> Job:
     """Return the job that fits the spec's model to all the rows."""
     rows = rows_of(dataset)
     return Job(rows.table, rows.target, rows.weights, spec.model, spec.seed)
+
+
+def baseline_of(rows: Rows) -> Floats:
+    """Return the outputs of a model that knows only these rows' targets: class shares, or the mean."""
+    weights = rows.weights if rows.weighted else None
+    if isinstance(rows.target, Classes):
+        totals = np.bincount(rows.target.values, weights, rows.target.outputs)
+        return np.asarray(totals / totals.sum())
+    assert isinstance(rows.target, Numbers)
+    return np.asarray(np.average(rows.target.values, weights=weights, keepdims=True))
 
 
 def rows_of(dataset: Dataset) -> Rows:
@@ -131,7 +140,8 @@ def naming_rows(dataset: Dataset) -> Iterator[None]:
         raise DataError(f"{dataset.place(error.row)}: {error}") from None
 
 
-def _validation_rows(dataset: Dataset, validation: Any) -> Rows:
+def validation_rows(dataset: Dataset, validation: Any) -> Rows:
+    """Return what `fit` takes as `validation`, read as the training rows were."""
     data, *rest = validation if isinstance(validation, tuple) and validation else (validation,)
     if len(rest) > 2 or (len(rest) == 2 and not isinstance(rest[1], Mapping)):
         raise DataError("`validation` must be a table, (data, target), or (data, target, {'weight': ...}).")
@@ -159,10 +169,10 @@ def _check_resumable(earlier: TrainedModel, spec: Spec, dataset: Dataset) -> Non
         raise EnsembleKitError("`resume` must be an ensemble that `ek.fit` or `ek.load` returned.")
     if earlier.schema.fingerprint != dataset.schema.fingerprint:
         raise DataError("A model can be continued only on the data that it was trained on.")
-    same_type = type(spec.model) is type(earlier.spec.model)
+    same_type = isinstance(spec.model, Ensemble) and type(spec.model) is type(earlier.spec.model)
     free: dict[str, Any] = {"rounds": None, "time_limit": None}
     same = same_type and attrs.evolve(spec.model, **free) == attrs.evolve(earlier.spec.model, **free)
-    if not same or spec.seed != earlier.spec.seed:
+    if not same or spec.seed != earlier.spec.seed or spec.data != earlier.spec.data:
         raise SpecError(
             "To continue a model, give its own spec and seed. Only `rounds` and `time_limit` may differ."
         )

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from typing import Any
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats
+from ensemblekit.arrays import Array, Floats, Ints
 from ensemblekit.data import Schema
 from ensemblekit.ensemble_model import EnsembleModel
-from ensemblekit.errors import EnsembleKitError
+from ensemblekit.errors import EnsembleKitError, ModelFileError, PluginError
 from ensemblekit.parts.learner import Model
 from ensemblekit.spec import Spec
-from ensemblekit.stored import Stored
+from ensemblekit.stored import Stored, transient
 from ensemblekit.table import Table
 from ensemblekit.wrappers import Encoded
+
+T = TypeVar("T")
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -33,20 +36,21 @@ class TrainedModel(Stored):
     fitted: Model  # works on tables from `schema.encode`
     baseline: Floats  # the outputs of a model that knows only the training targets
     notes: tuple[str, ...] = ()  # what the fit took the task and the columns to be
+    file: str | None = transient()  # where it was loaded from
 
     def predict(self, data: Any, *, exposure: Any = None) -> Array:
         """Return a label or a number for each row. With an exposure, that is the count, not the rate."""
         table = self.schema.encode(data, exposure)
-        return self._answers(self.fitted.predict(table), table)
+        return self._answers(self.outputs(table), table)
 
     def predict_proba(self, data: Any) -> Floats:
         """Return (rows, classes) probabilities, in the order of `classes`."""
         self._require_probabilities()
-        return self.fitted.predict(self.schema.encode(data))
+        return self.outputs(self.schema.encode(data))
 
     def decision_function(self, data: Any, *, exposure: Any = None) -> Floats:
         """Return the scores before the link. For two classes there is one, positive for the second."""
-        scores = self.fitted.scores(self.schema.encode(data, exposure))
+        scores = self._run(self._scores, self.schema.encode(data, exposure))
         if self.schema.kind == "classification" and scores.shape[1] == 2:
             return scores[:, 1] - scores[:, 0]
         return scores[:, 0] if scores.shape[1] == 1 else scores
@@ -71,13 +75,34 @@ class TrainedModel(Stored):
                 return Encoded(model.encoder, shortened(model.model))
             return model.first(int(rounds)) if isinstance(model, EnsembleModel) else model
 
-        return attrs.evolve(self, fitted=shortened(self.fitted))
+        return attrs.evolve(self, fitted=self._run(shortened, self.fitted))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, atomically, for `ek.load`."""
         from ensemblekit.model_file import save
 
         save(self, path)
+
+    def outputs(self, table: Table) -> Floats:
+        """Return (rows, outputs) for a table that `schema` encoded: probabilities, numbers or rates."""
+        return self._run(lambda: self._checked(self.fitted.predict(table), table))
+
+    def label_codes(self, outputs: Floats) -> Ints | None:
+        """Return, for each row of `outputs`, the position in `classes` of its label; None for regression."""
+        return None if self.schema.classes is None else self._run(self._decide, outputs)
+
+    def extra_outputs(self, table: Table) -> dict[str, Array]:
+        """Return any further columns for a table that `schema` encoded, such as the ends of an interval."""
+        return self._run(self.fitted.extra_outputs, table)
+
+    def verify(self) -> None:
+        outputs = len(self.schema.labels) or 1
+        if self.baseline.shape != (outputs,) or self.schema.kind not in self.spec.kinds:
+            raise ValueError("its spec, classes and baseline do not agree")
+        if (ensemble := self.ensemble) is not None:
+            shapes = {column.shape for column in ensemble.history.values()}
+            if ensemble.record.outputs != outputs or shapes != {(np.size(ensemble.history["round"]),)}:
+                raise ValueError("its record of the rounds is inconsistent")
 
     @property
     def classes(self) -> Array | None:
@@ -143,15 +168,52 @@ class TrainedModel(Stored):
 
     def _answers(self, outputs: Floats, table: Table) -> Array:
         if (classes := self.schema.classes) is not None:
-            return classes[self.fitted.decide(outputs)]
+            return classes[self.label_codes(outputs)]
         exposure = table.exposure
         return outputs[:, 0] if exposure is None else outputs[:, 0] * exposure
 
     def _staged(self, table: Table) -> Iterator[Floats]:
-        model = self.fitted
-        while isinstance(model, Encoded):
-            model, table = model.model, model.encoder.apply(table)
-        return model.staged(table) if isinstance(model, EnsembleModel) else iter([model.predict(table)])
+        def stages(model: Model, table: Table) -> Iterator[Floats]:
+            while isinstance(model, Encoded):
+                model, table = model.model, model.encoder.apply(table)
+            for outputs in (
+                model.staged(table) if isinstance(model, EnsembleModel) else [model.predict(table)]
+            ):
+                yield self._checked(outputs, table)
+
+        remaining = stages(self.fitted, table)
+        while (outputs := self._run(next, remaining, None)) is not None:
+            yield outputs
+
+    def _run(self, method: Callable[..., T], *arguments: Any) -> T:
+        """Call into the fitted model, which a faulty plugin or an altered file can make fail in any way."""
+        try:
+            return method(*arguments)
+        except EnsembleKitError:
+            raise
+        except Exception as error:
+            failure = f"failed to predict ({type(error).__name__}: {error})."
+            if self.file is not None:
+                raise ModelFileError(f"The model in {self.file} {failure} It may be damaged.") from error
+            owners = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
+            culprit = type([self.fitted, *(each for each in owners if isinstance(each, Model))][-1])
+            package = culprit.__module__.partition(".")[0]
+            raise PluginError(f"`{culprit.__name__}`, from the package {package}, {failure}") from error
+
+    def _checked(self, outputs: Floats, table: Table) -> Floats:
+        if outputs.shape != (wanted := (len(table), len(self.baseline))):
+            raise ValueError(f"its outputs have the shape {outputs.shape}, not {wanted}")
+        return outputs
+
+    def _scores(self, table: Table) -> Floats:
+        scores = self.fitted.scores(table)
+        if scores.ndim != 2 or len(scores) != len(table):
+            raise ValueError(f"its scores have the shape {scores.shape}")
+        return scores
+
+    def _decide(self, outputs: Floats) -> Ints:
+        codes = self.fitted.decide(outputs)
+        return np.arange(len(self.baseline))[codes].reshape(len(outputs))  # refuses an unknown class
 
     def _require_probabilities(self) -> None:
         if self.schema.kind != "classification":

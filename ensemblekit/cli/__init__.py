@@ -1,0 +1,93 @@
+"""The command line. Each module in `commands/` is one command, named after its file."""
+
+import contextlib
+import gc
+import importlib
+import io
+import logging
+import os
+import pkgutil
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+
+import click
+
+import ensemblekit
+from ensemblekit.cli import commands, shared
+from ensemblekit.cli.output import note
+from ensemblekit.errors import EnsembleKitError, suggest
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in (names := self.list_commands(ctx)):
+            ctx.fail(f"There is no command {cmd_name!r}.{suggest(cmd_name, names)}")
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(ensemblekit.__version__, prog_name="ensemblekit")
+@shared.plugin
+def cli() -> None:
+    """Train, measure and use ensembles. To begin: ensemblekit fit gradient_boosting DATA --target COLUMN"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. Without `arguments`, this is the whole process."""
+    try:
+        with _showing_log(), _as_process() if arguments is None else contextlib.nullcontext():
+            status = cli.main(arguments, "ensemblekit", standalone_mode=False)
+            sys.stdout.flush()
+        return status or 0
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except EnsembleKitError as error:
+        note(f"Error: {error}")
+    except MemoryError:
+        note("Error: there is not enough memory for this.")
+    except (click.Abort, KeyboardInterrupt):
+        note("Interrupted.")
+        return 130
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            note(f"Error: {error.filename or 'the output'}: {error.strerror or error}.")
+        if arguments is None:  # or Python would try the unwritten output again as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 1
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+@contextlib.contextmanager
+def _showing_log() -> Iterator[None]:
+    logger, handler = logging.getLogger("ensemblekit"), _Notes()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+@contextlib.contextmanager
+def _as_process() -> Iterator[None]:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files go
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+    # Importing Numba makes many objects and no garbage, and searching them takes much of a short run.
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.freeze()

@@ -1,0 +1,1 @@
+"""One module for each command. It defines `command`, and imports what is slow only when that runs."""

@@ -1,0 +1,35 @@
+"""`ensemblekit evaluate`."""
+
+from collections.abc import Sequence
+
+import click
+
+import ensemblekit as ek
+from ensemblekit.cli import output, shared
+
+
+@click.command("evaluate")
+@click.argument("model")
+@click.argument("data")
+@shared.target
+@shared.metrics
+@shared.threads
+@shared.as_json
+@shared.trust
+@shared.plugin
+def command(
+    model: str,
+    data: str,
+    target: str | None,
+    metrics: Sequence[str],
+    threads: int | None,
+    as_json: bool,
+    trust: Sequence[str],
+) -> None:
+    """Measure a model on labelled rows, beside a baseline."""
+    figures = ek.evaluate(ek.load(model, trust=trust), data, target, metrics=metrics, threads=threads)
+    output.note(*figures.notes)
+    if as_json:
+        output.say_json(output.figures_as_json(figures) | {"notes": figures.notes})
+    else:
+        output.say_figures(figures)

@@ -1,0 +1,202 @@
+"""`ensemblekit fit`."""
+
+import itertools
+import os
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+import ensemblekit as ek
+from ensemblekit import evaluation, fitting
+from ensemblekit.cli import output, shared
+from ensemblekit.data import Dataset, write_table
+from ensemblekit.data.columns import counted
+from ensemblekit.files import check_destination
+
+_MOST_NAMES = 12  # listed for each type of column
+
+
+@click.command("fit")
+@click.argument("spec")
+@click.argument("data")
+@shared.target
+@click.option("--test", metavar="FILE", help="Report figures on these rows. They never affect the model.")
+@click.option(
+    "--out", metavar="MODEL", help="Save the model here. By default model.ek, or the next free name."
+)
+@shared.settings
+@shared.seed
+@shared.threads
+@click.option("--validation", metavar="FILE", help="Rows for the history and for early stopping.")
+@click.option("--oof", metavar="FILE", help="Write each training row's out-of-fold prediction here.")
+@click.option(
+    "--folds", type=click.IntRange(2, 10**6), metavar="N", help="Cross-validate in this many folds."
+)
+@click.option("--no-estimate", is_flag=True, help="Skip the further fits that give held-out figures.")
+@shared.metrics
+@click.option("--checkpoint", metavar="MODEL", help="Save the unfinished model here from time to time.")
+@click.option("--resume", metavar="MODEL", help="Go on from a checkpoint, or from a model with fewer rounds.")
+@shared.as_json
+@shared.trust
+@shared.plugin
+def command(
+    spec: str,
+    data: str,
+    target: str | None,
+    test: str | None,
+    out: str | None,
+    settings: Sequence[str],
+    seed: int | None,
+    threads: int | None,
+    validation: str | None,
+    oof: str | None,
+    folds: int | None,
+    no_estimate: bool,
+    metrics: Sequence[str],
+    checkpoint: str | None,
+    resume: str | None,
+    as_json: bool,
+    trust: Sequence[str],
+) -> None:
+    """Train a model, save it, and measure it on held-out rows.
+
+    SPEC is a bundled spec's name or a YAML file. DATA is a table, or - for standard input.
+    """
+    chosen = shared.read_spec(spec, settings)
+    inputs = [spec, data, test, validation, *shared.plugin_files()]
+    _check_outputs({"--out": out, "--oof": oof, "--checkpoint": checkpoint}, inputs, resume)
+    if no_estimate and (oof or folds):
+        raise click.UsageError("--oof and --folds need the fits that --no-estimate skips.")
+    earlier = ek.load(resume, trust=trust) if resume else None
+
+    with ek.thread_budget(threads):
+        chosen, dataset = fitting.read_for_spec(chosen, data, target, seed=seed)
+        output.note(*_describe(dataset), *dataset.notes)
+        measures = evaluation.metrics_for(chosen, dataset.schema.kind, metrics)
+        test_rows = _read_test(dataset, test, validation) if test else None
+        watched = fitting.validation_rows(dataset, validation) if validation else None
+
+        started = time.perf_counter()
+        with output.progress_bar("Fitting") as callbacks:
+            callbacks += [ek.Checkpoint(checkpoint)] if checkpoint else []
+            model = fitting.fit_dataset(
+                chosen, dataset, validation=watched, callbacks=callbacks, resume=earlier
+            )
+        seconds = time.perf_counter() - started
+        output.note(f"Fitted {counted(model.rounds, 'round')} in {seconds:.2f} s: {model.stop_reason}.")
+        saved = _save(model, out)
+
+        figures = None
+        if oof or folds or not (test_rows or no_estimate):
+            figures = _estimate(chosen, dataset, measures, watched, folds, oof)
+        if test_rows:
+            figures = evaluation.evaluate_dataset(model, test_rows, measures)
+            output.note(*figures.notes)
+
+    if as_json:
+        result = {"metrics": {}} if figures is None else output.figures_as_json(figures)
+        output.say_json(result | _summary(model, dataset, saved, seconds))
+    elif figures is not None:
+        output.say_figures(figures)
+
+
+def _check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[object], resume: str | None) -> None:
+    options: dict[str, str] = {}
+    for option, path in outputs.items():
+        if path is not None:
+            # A resumed fit may go on writing the checkpoint that it came from.
+            check_destination(path, inputs if option == "--checkpoint" else [*inputs, resume])
+            if (other := options.setdefault(os.path.realpath(path), option)) != option:
+                raise click.UsageError(f"{other} and {option} name the same file.")
+
+
+def _describe(dataset: Dataset) -> list[str]:
+    schema = dataset.schema
+    classes = f", {len(schema.labels):,} classes" if schema.labels else ""
+    lines = [f"Read {len(dataset.table):,} rows. Target `{schema.target}`: {schema.kind}{classes}."]
+    for use in dict.fromkeys(rule.use for rule in schema.columns if rule.is_feature):
+        names = [rule.name for rule in schema.columns if rule.use == use]
+        more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+        lines.append(f"  {use} ({len(names):,}): {', '.join(names[:_MOST_NAMES])}{more}")
+    return lines
+
+
+def _read_test(dataset: Dataset, test: str, validation: str | None) -> Dataset | None:
+    """Read the test rows before training, so that a fault in them wastes no time."""
+    rows = dataset.schema.encode_labelled(test, {})
+    if validation and os.path.realpath(validation) == os.path.realpath(test):
+        raise click.UsageError("--test rows must not affect the model, so they cannot be --validation too.")
+    if rows.fingerprint == dataset.schema.fingerprint:
+        output.note(f"{test} holds the training rows, so it is not used as a test.")
+        return None
+    return rows
+
+
+def _save(model: ek.TrainedModel, out: str | None) -> str | None:
+    if out is not None:
+        model.save(out)
+    else:
+        try:
+            out = _save_under_free_name(model)
+        except (ek.EnsembleKitError, OSError) as error:  # no file was asked for, so the figures still count
+            output.note(f"The model was not saved. {error}")
+            return None
+    output.note(f"Saved the model, trained on all the rows, to {out}.")
+    return out
+
+
+def _save_under_free_name(model: ek.TrainedModel) -> str:
+    for number in itertools.count(1):
+        name = "model.ek" if number == 1 else f"model-{number}.ek"
+        try:
+            open(name, "x").close()  # claims it, even against another fit in this folder
+        except FileExistsError:
+            continue
+        try:
+            model.save(name)
+        except BaseException:
+            os.unlink(name)
+            raise
+        break
+    return name
+
+
+def _estimate(
+    spec: ek.Spec,
+    dataset: Dataset,
+    metrics: Mapping[str, ek.Metric],
+    validation: ek.Rows | None,
+    folds: int | None,
+    oof: str | None,
+) -> evaluation.Evaluation | None:
+    output.note("Fitting again on parts of the rows, for held-out figures.")
+    try:
+        figures = evaluation.estimate(
+            spec, dataset, metrics, folds or (evaluation.FOLDS if oof else None), validation
+        )
+    except ek.DataError as error:
+        if oof or folds:
+            raise
+        output.note(f"There are no held-out figures. {error}")
+        return None
+    if oof and figures.predictions:
+        write_table([figures.predictions], oof)
+        output.note(f"Wrote {figures.rows:,} out-of-fold predictions to {oof}.")
+    return figures
+
+
+def _summary(model: ek.TrainedModel, dataset: Dataset, saved: str | None, seconds: float) -> dict[str, Any]:
+    return {
+        "task": model.schema.kind,
+        "target": model.schema.target,
+        "classes": model.schema.labels or None,
+        "training_rows": len(dataset.table),
+        "columns": dict(model.schema.describe_columns()),
+        "rounds": model.rounds,
+        "stop_reason": model.stop_reason,
+        "seconds": seconds,
+        "model": saved,
+        "notes": dataset.notes,
+    }

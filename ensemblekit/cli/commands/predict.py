@@ -1,0 +1,39 @@
+"""`ensemblekit predict`."""
+
+from collections.abc import Sequence
+
+import click
+
+import ensemblekit as ek
+from ensemblekit.cli import output, shared
+from ensemblekit.files import check_destination
+
+
+@click.command("predict")
+@click.argument("model")
+@click.argument("data")
+@click.option("--out", metavar="FILE", help="Write CSV or Parquet here. By default, CSV on standard output.")
+@click.option("--keep", metavar="COLUMN", multiple=True, help="Copy this column to the output.")
+@click.option("--strict", is_flag=True, help="Refuse rows that are unlike the training rows.")
+@shared.threads
+@shared.trust
+@shared.plugin
+def command(
+    model: str,
+    data: str,
+    out: str | None,
+    keep: Sequence[str],
+    strict: bool,
+    threads: int | None,
+    trust: Sequence[str],
+) -> None:
+    """Write a prediction for each row of a table.
+
+    The columns are those kept, then `prediction`, then `p_<class>` for each class.
+    """
+    out = None if out == "-" else out
+    if out is not None:
+        check_destination(out, shared.plugin_files())
+    with output.guarded_terminal():
+        drift = ek.predict(ek.load(model, trust=trust), data, out, keep=keep, strict=strict, threads=threads)
+    output.note(*drift)

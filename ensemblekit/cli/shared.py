@@ -1,0 +1,47 @@
+"""Options that several commands take."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from ensemblekit import registry
+from ensemblekit.spec import Spec, as_spec
+from ensemblekit.spec.sources import with_settings
+
+
+def _register(context: click.Context, _: click.Parameter, files: Sequence[str]) -> None:
+    for file in files:
+        module = registry.register(Path(file))
+        context.call_on_close(lambda module=module: registry.unregister(module))  # type: ignore[misc]
+        context.meta.setdefault(__name__, []).append(file)
+
+
+def plugin_files() -> list[str]:
+    """Return what `--plugin` named: inputs, which no output may replace."""
+    return list(click.get_current_context().meta.get(__name__, ()))
+
+
+def read_spec(source: str, settings: Sequence[str] = ()) -> Spec:
+    return with_settings(as_spec(source), settings)
+
+
+plugin = click.option(
+    "--plugin",
+    metavar="FILE.py",
+    multiple=True,
+    expose_value=False,
+    callback=_register,
+    help="Register the parts in this Python file.",
+)
+settings = click.option(
+    "--set", "settings", metavar="PATH=VALUE", multiple=True, help="Change the spec: model.rounds=500."
+)
+target = click.option("--target", metavar="COLUMN", help="The column to predict.")
+seed = click.option("--seed", type=int, metavar="N", help="Override the spec's seed.")
+threads = click.option("--threads", type=int, metavar="N", help="Use at most this many threads.")
+metrics = click.option("--metric", "metrics", metavar="NAME", multiple=True, help="Report this metric too.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+trust = click.option(
+    "--trust", metavar="TYPE", multiple=True, help="Let the model file rebuild this type of another library."
+)

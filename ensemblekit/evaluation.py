@@ -1,0 +1,222 @@
+"""How good a model is on rows that it has not seen, beside a model that knows only the training targets."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.blame import blame_parts
+from ensemblekit.data import Dataset
+from ensemblekit.ensemble import Ensemble
+from ensemblekit.errors import SpecError
+from ensemblekit.executor import run_jobs
+from ensemblekit.fitting import baseline_of, job_for, naming_rows, read_for_spec, validation_rows
+from ensemblekit.folds import Split, hold_out, k_folds
+from ensemblekit.job import Job, Rows, derive_seed, equal_weights
+from ensemblekit.model import TrainedModel
+from ensemblekit.options.building import Named
+from ensemblekit.parts.metric import Metric, Outcome
+from ensemblekit.predicting import as_model, prediction_columns
+from ensemblekit.registry import create, name_of
+from ensemblekit.spec import Spec
+from ensemblekit.table import Table
+from ensemblekit.targets import Classes, Kind
+from ensemblekit.threads import thread_budget
+from ensemblekit.training import train
+
+FOLDS = 5
+MOST_ROWS_FOR_FOLDS = 5000  # with more, one held-out share is precise enough
+HELD_OUT_SHARE = 0.2
+_USUAL = {
+    "classification": ("accuracy", "balanced_accuracy", "auc", "log_loss"),
+    "regression": ("rmse", "mae", "r2"),
+}
+
+
+@attrs.frozen(eq=False, repr=False)
+class Evaluation(Mapping[str, float]):
+    """A mapping of each metric's name to its figure, which is NaN where these rows leave it undefined."""
+
+    metrics: dict[str, float]
+    baseline: dict[str, float]  # of always answering with the training rows' class shares, or their mean
+    rows: int
+    basis: str  # which rows the figures come from
+    held_out: bool = True  # False: they are the training rows
+    notes: tuple[str, ...] = ()
+    predictions: dict[str, Array] | None = None  # from `cross_validate`: `row`, then what `predict` writes
+
+    def __getitem__(self, name: str) -> float:
+        return self.metrics[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.metrics)
+
+    def __len__(self) -> int:
+        return len(self.metrics)
+
+    def __repr__(self) -> str:
+        width = max(map(len, ["metric", *self]))
+        lines = [f"{name:{width}}  {self[name]:>11.6g}  {self.baseline[name]:>11.6g}" for name in self]
+        return "\n".join(
+            [f"On {self.basis}:", f"{'metric':{width}}  {'model':>11}  {'baseline':>11}", *lines]
+        )
+
+
+def evaluate(
+    model: Any,
+    data: Any,
+    target: Any = None,
+    *,
+    weight: Any = None,
+    exposure: Any = None,
+    metrics: Sequence[Any] = (),
+    threads: int | None = None,
+) -> Evaluation:
+    """Measure a trained model on labelled rows.
+
+    Args:
+        model: A trained model, or its file.
+        data: An array, a data frame or a path.
+        target: A column's name or an array; by default the column that the model was trained on.
+        weight: Likewise, the rows' weights.
+        exposure: Likewise, the rows' exposure.
+        metrics: Names, mappings or instances, to be reported after the task's usual metrics.
+        threads: The most threads to use.
+    """
+    model = as_model(model)
+    chosen = metrics_for(model.spec, model.schema.kind, metrics)
+    roles = {"target": target, "weight": weight, "exposure": exposure}
+    with thread_budget(threads):
+        dataset = model.schema.encode_labelled(data, {k: v for k, v in roles.items() if v is not None})
+        return evaluate_dataset(model, dataset, chosen)
+
+
+def cross_validate(
+    spec: Any,
+    data: Any,
+    target: Any = None,
+    *,
+    folds: int | None = FOLDS,
+    metrics: Sequence[Any] = (),
+    validation: Any = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    **options: Any,
+) -> Evaluation:
+    """Measure a spec on out-of-fold predictions, which the result holds too. Folds obey `group` and `time`.
+
+    With `folds=None`, a large table has one share held out instead. The other arguments are those of `fit`
+    and `evaluate`.
+    """
+    if folds is not None and not (isinstance(folds, int | np.integer) and 2 <= folds <= 10**6):
+        raise SpecError(f"`folds` must be a whole number of at least 2, not {folds!r}.")
+    with thread_budget(threads):
+        spec, dataset = read_for_spec(spec, data, target, seed=seed, **options)
+        chosen = metrics_for(spec, dataset.schema.kind, metrics)
+        watched = None if validation is None else validation_rows(dataset, validation)
+        return attrs.evolve(estimate(spec, dataset, chosen, folds, watched), notes=dataset.notes)
+
+
+def metrics_for(spec: Spec, kind: Kind, extra: Sequence[Any] = ()) -> dict[str, Metric]:
+    """Return the task's usual metrics that this model can be measured by, its loss's own, and `extra`."""
+    probabilities = spec.model.abilities(kind).probabilities
+    usual = [create(Metric, name) for name in _USUAL[kind]]
+    loss = spec.model.recipe(kind).loss if isinstance(spec.model, Ensemble) else None
+    if loss is not None and (own := loss.own_metric()) is not None:
+        usual.append(own)
+    chosen = {name_of(each): each for each in usual if probabilities or not each.needs_probabilities}
+    for each in [extra] if isinstance(extra, str | Mapping | Metric) else extra:
+        if not Named(Metric).fit(each):
+            raise SpecError(f"A metric is a name, a mapping or an `ek.Metric`, not {each!r}.")
+        metric = Named(Metric).take(each)
+        name = name_of(metric)
+        if kind not in metric.kinds:
+            raise SpecError(f"The metric `{name}` is not for {kind}.")
+        if metric.needs_probabilities and not probabilities:
+            raise SpecError(f"The metric `{name}` needs probabilities, which this model does not give.")
+        chosen[name if chosen.get(name, metric) == metric else repr(metric)] = metric
+    return chosen
+
+
+def evaluate_dataset(model: TrainedModel, dataset: Dataset, metrics: Mapping[str, Metric]) -> Evaluation:
+    """Measure a model on rows that its schema has encoded."""
+    outputs, rows = model.outputs(dataset.table), np.arange(len(dataset.table))
+    figures = _measure(metrics, dataset, rows, outputs, model.label_codes(outputs))
+    baseline = _measure_constant(metrics, dataset, rows, model.baseline)
+    if dataset.fingerprint != model.schema.fingerprint:
+        return Evaluation(figures, baseline, len(rows), f"{len(rows):,} test rows", notes=dataset.notes)
+    note = "These are the training rows, so the figures are better than new rows will give."
+    basis = f"the {len(rows):,} training rows (not held out)"
+    return Evaluation(figures, baseline, len(rows), basis, False, (*dataset.notes, note))
+
+
+def estimate(
+    spec: Spec,
+    dataset: Dataset,
+    metrics: Mapping[str, Metric],
+    folds: int | None = None,
+    validation: Rows | None = None,
+) -> Evaluation:
+    """Fit the spec again on parts of the training rows, and measure it on the rest."""
+    job = attrs.evolve(job_for(spec, dataset), validation=validation)
+    splits = _splits(spec, job, folds)
+    work = [(job, inside, job.table.take(outside)) for inside, outside in splits]
+    with naming_rows(dataset), blame_parts():
+        results = list(run_jobs(_fit_and_predict, work))
+    rows = np.concatenate([outside for _, outside in splits])
+    order = np.argsort(rows)
+    rows, outputs = rows[order], np.concatenate([each for each, _ in results])[order]
+    codes = None
+    if isinstance(job.target, Classes):
+        codes = np.concatenate([each for _, each in results if each is not None])[order]
+
+    probabilities = spec.model.abilities(dataset.schema.kind).probabilities
+    predictions = {"row": rows if dataset.source_rows is None else dataset.source_rows[rows]}
+    predictions |= prediction_columns(dataset.schema, dataset.table.take(rows), outputs, codes, probabilities)
+    how = f"in {len(splits)} folds" if len(splits) > 1 else f"of {len(job):,}"
+    how += ", later than those fitted" * (job.table.times is not None)
+    how += ", by whole groups" * (job.table.groups is not None)
+    return Evaluation(
+        _measure(metrics, dataset, rows, outputs, codes),
+        _measure_constant(metrics, dataset, rows, baseline_of(job)),
+        len(rows),
+        f"{len(rows):,} rows held out {how}",
+        predictions=predictions,
+    )
+
+
+def _splits(spec: Spec, job: Job, folds: int | None) -> list[Split]:
+    seed = derive_seed(spec.seed, -6)
+    timed = isinstance(spec.model, Ensemble) and spec.model.time_limit is not None  # each fit may use it all
+    if folds is None and (timed or len(job) > MOST_ROWS_FOR_FOLDS):
+        return [hold_out(job, HELD_OUT_SHARE, seed)]
+    return k_folds(job, folds or FOLDS, seed)
+
+
+def _fit_and_predict(work: tuple[Job, Ints, Table]) -> tuple[Floats, Ints | None]:
+    job, inside, table = work
+    model = train(job.take(inside)).model
+    outputs = model.predict(table)
+    return outputs, model.decide(outputs) if isinstance(job.target, Classes) else None
+
+
+def _measure(
+    metrics: Mapping[str, Metric], dataset: Dataset, rows: Ints, outputs: Floats, codes: Ints | None
+) -> dict[str, float]:
+    """Measure outputs for these rows of the dataset. Rates become counts, as the target is."""
+    if (exposure := dataset.table.exposure) is not None and codes is None:
+        outputs = outputs * exposure[rows, None]
+    weights = dataset.weights
+    weights = equal_weights(len(rows)) if weights is None else weights[rows] / weights.max()
+    outcome = Outcome(dataset.target.values[rows], outputs, weights, codes)
+    with blame_parts():
+        return {name: float(metric.measure(outcome)) for name, metric in metrics.items()}
+
+
+def _measure_constant(
+    metrics: Mapping[str, Metric], dataset: Dataset, rows: Ints, constant: Floats
+) -> dict[str, float]:
+    codes = np.full(len(rows), constant.argmax()) if isinstance(dataset.target, Classes) else None
+    return _measure(metrics, dataset, rows, np.broadcast_to(constant, (len(rows), len(constant))), codes)

@@ -1,0 +1,101 @@
+"""Score a table of any size, batch by batch, into named columns."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.data import Drift, Schema, write_table
+from ensemblekit.errors import DataError
+from ensemblekit.files import PathLike, check_destination
+from ensemblekit.model import TrainedModel
+from ensemblekit.table import Table
+from ensemblekit.threads import thread_budget
+
+
+def predict(
+    model: TrainedModel | PathLike,
+    data: Any,
+    out: PathLike | None,
+    *,
+    keep: Sequence[str] = (),
+    strict: bool = False,
+    threads: int | None = None,
+) -> list[str]:
+    """Write a row of predictions for each row of `data`, in constant memory.
+
+    Args:
+        model: A trained model, or its file.
+        data: An array, a data frame or a path.
+        out: A CSV or Parquet file, or None for CSV on standard output.
+        keep: Columns of `data` to copy, ahead of the predictions.
+        strict: Write nothing if the rows are unlike the training rows.
+        threads: The most threads to use.
+
+    Returns:
+        A sentence for each way in which the rows are unlike the training rows.
+    """
+    model, drift = as_model(model), Drift()
+    if out is not None:
+        check_destination(out, [data, model.file])
+
+    def batches() -> Iterator[dict[str, Array]]:
+        yield from predict_batches(model, data, keep=keep, drift=drift)
+        if strict and (found := drift.messages()):
+            raise DataError(
+                " ".join(["These rows are unlike the training rows, so nothing was written.", *found])
+            )
+
+    with thread_budget(threads):
+        if strict and out is None:
+            _print_if_complete(batches())
+        else:
+            write_table(batches(), out)
+    return drift.messages()
+
+
+def predict_batches(
+    model: TrainedModel | PathLike, data: Any, *, keep: Sequence[str] = (), drift: Drift | None = None
+) -> Iterator[dict[str, Array]]:
+    """Yield, in order, batches of the columns that `predict` writes."""
+    model = as_model(model)
+    for batch in model.schema.batches(data, keep, drift):
+        table = batch.table
+        outputs = model.outputs(table)
+        codes = model.label_codes(outputs)
+        columns = prediction_columns(model.schema, table, outputs, codes, model.has_probabilities)
+        columns |= model.extra_outputs(table)
+        if clash := next((name for name in batch.kept if name in columns), None):
+            raise DataError(f"Column `{clash}` cannot be kept, since the output has a column of that name.")
+        yield batch.kept | columns
+
+
+def prediction_columns(
+    schema: Schema, table: Table, outputs: Floats, codes: Ints | None, probabilities: bool
+) -> dict[str, Array]:
+    """Return `prediction`, then `p_<class>` for each class or, given an exposure, `rate`."""
+    if schema.classes is not None:
+        shares = zip(schema.labels, outputs.T, strict=True) if probabilities else ()
+        return {"prediction": schema.classes[codes], **{f"p_{label}": share for label, share in shares}}
+    if table.exposure is None:
+        return {"prediction": outputs[:, 0]}
+    return {"prediction": outputs[:, 0] * table.exposure, "rate": outputs[:, 0]}
+
+
+def as_model(model: TrainedModel | PathLike) -> TrainedModel:
+    if isinstance(model, TrainedModel):
+        return model
+    from ensemblekit.model_file import load
+
+    return load(model)
+
+
+def _print_if_complete(batches: Iterator[dict[str, Array]]) -> None:
+    """Printed rows cannot be taken back, so they wait in a file until the last has passed."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(batches, waiting := Path(folder, "predictions.csv"))
+        with waiting.open(encoding="utf-8", newline="") as file:
+            shutil.copyfileobj(file, sys.stdout)
