@@ -23,7 +23,7 @@ from ensemblekit.job import Fitted, HeldOut, Job, Rows, derive_seed, equal_weigh
 from ensemblekit.model import TrainedModel
 from ensemblekit.monitor import EarlyStopping, Progress
 from ensemblekit.parts.combiner import Accumulator, Combiner
-from ensemblekit.parts.learner import Abilities, Encoder, Learner, Model, Transform
+from ensemblekit.parts.learner import Abilities, Encoder, Learner, Model, Tables, Transform
 from ensemblekit.parts.loss import Loss, flat
 from ensemblekit.parts.metric import Metric, Outcome
 from ensemblekit.parts.part import Count, NonNegative, Part, Positive, Probability, Range, Share
@@ -90,6 +90,7 @@ __all__ = [
     "State",
     "Stored",
     "Table",
+    "Tables",
     "Task",
     "TrainedModel",
     "Transform",

@@ -1,16 +1,20 @@
 """A combiner makes one model of the members."""
 
-from typing import ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 import numpy as np
 
 from ensemblekit.arrays import Floats, Ints
 from ensemblekit.errors import SpecError
-from ensemblekit.parts.learner import Model
+from ensemblekit.job import Rows
+from ensemblekit.parts.learner import Model, Tables
 from ensemblekit.parts.part import Part
 from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.record import Record
 from ensemblekit.targets import KINDS, Kind
+
+if TYPE_CHECKING:
+    from ensemblekit.ensemble_model import EnsembleModel
 
 
 class Accumulator(Protocol):
@@ -69,3 +73,7 @@ class Combiner(Part):
     def accumulator(self, record: Record, recipe: Recipe, rows: int) -> Accumulator | None:
         """Return an empty accumulator for this many rows, if members can be added one at a time."""
         return None
+
+    def diagnose(self, model: "EnsembleModel", rows: Rows) -> Tables:
+        """Return titled tables that show this part at work on some rows, for the report to draw."""
+        return {}

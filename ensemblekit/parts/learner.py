@@ -18,6 +18,8 @@ from ensemblekit.targets import KINDS, Kind
 if TYPE_CHECKING:
     from ensemblekit.trees import Trees
 
+Tables = dict[str, dict[str, Any]]  # by title; each maps a column's name to its values
+
 
 class Model(Stored):
     """What fitting gives: an attrs class of arrays and plain values, which need only define `predict`."""
@@ -48,8 +50,8 @@ class Model(Stored):
         """Return further columns for each row, such as the ends of an interval."""
         return {}
 
-    def diagnostics(self) -> dict[str, dict[str, Any]]:
-        """Return titled tables about the fit, each a mapping of column name to values."""
+    def diagnostics(self) -> Tables:
+        """Return titled tables about the fit."""
         return {}
 
 

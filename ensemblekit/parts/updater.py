@@ -1,16 +1,20 @@
 """An updater decides which rows, weights and targets the next members see."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar, cast
 
 import attrs
 
 from ensemblekit.arrays import Floats
-from ensemblekit.job import Fitted, Job
+from ensemblekit.job import Fitted, Job, Rows
+from ensemblekit.parts.learner import Tables
 from ensemblekit.parts.part import Part
 from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.record import Member, Round
 from ensemblekit.targets import KINDS, Kind
+
+if TYPE_CHECKING:
+    from ensemblekit.ensemble_model import EnsembleModel
 
 
 @attrs.define(eq=False)
@@ -74,3 +78,7 @@ class Updater(Part, Generic[S]):
     def contribution(self, outputs: Floats) -> Floats:
         """Return what a member's outputs add to the scores, before its weight. Treat each row alone."""
         return outputs
+
+    def diagnose(self, model: "EnsembleModel", rows: Rows) -> Tables:
+        """Return titled tables that show this part at work on some rows, for the report to draw."""
+        return {}

@@ -8,6 +8,7 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Array, Floats, Ints
+from ensemblekit_plugins.metrics import HuberError, Mae, Pinball
 
 
 @attrs.frozen
@@ -69,7 +70,7 @@ class Quantile(ek.Loss):
         return values
 
     def own_metric(self) -> ek.Metric:
-        return ek.create(ek.Metric, "pinball", alpha=self.alpha)
+        return Pinball(alpha=self.alpha)
 
 
 @attrs.frozen(kw_only=True)
@@ -82,7 +83,7 @@ class Absolute(Quantile):
         return 2 * super().gradient(y, scores)
 
     def own_metric(self) -> ek.Metric:
-        return ek.create(ek.Metric, "mae")
+        return Mae()
 
 
 @attrs.frozen(kw_only=True)
@@ -122,7 +123,7 @@ class Huber(ek.Loss):
         return attrs.evolve(self, delta=1.345 * spread), rows.weights
 
     def own_metric(self) -> ek.Metric | None:
-        return None if self.delta is None else ek.create(ek.Metric, "huber", delta=self.delta)
+        return None if self.delta is None else HuberError(delta=self.delta)
 
 
 def _quantile(values: Floats, weights: Floats, alpha: float) -> float:

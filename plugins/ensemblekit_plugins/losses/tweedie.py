@@ -1,13 +1,13 @@
 """Losses for counts and amounts. The score is the logarithm of the predicted mean."""
 
-from typing import Self
+from typing import Annotated, Self
 
 import attrs
 import numpy as np
-from typing import Annotated
 
 import ensemblekit as ek
 from ensemblekit import Array, Floats
+from ensemblekit_plugins.metrics import GammaDeviance, PoissonDeviance, TweedieDeviance
 
 
 @attrs.frozen(kw_only=True)
@@ -47,7 +47,7 @@ class Tweedie(ek.Loss):
         return self, rows.weights if exposure is None else rows.weights * exposure ** (1 - self.power)
 
     def own_metric(self) -> ek.Metric:
-        return ek.create(ek.Metric, "tweedie_deviance", power=self.power)
+        return TweedieDeviance(power=self.power)
 
 
 @attrs.frozen(kw_only=True)
@@ -57,7 +57,7 @@ class Poisson(Tweedie):
     power: float = attrs.field(default=1.0, init=False, repr=False)
 
     def own_metric(self) -> ek.Metric:
-        return ek.create(ek.Metric, "poisson_deviance")
+        return PoissonDeviance()
 
 
 @attrs.frozen(kw_only=True)
@@ -68,7 +68,7 @@ class Gamma(Tweedie):
     targets = ek.Range(above=0)
 
     def own_metric(self) -> ek.Metric:
-        return ek.create(ek.Metric, "gamma_deviance")
+        return GammaDeviance()
 
 
 def _grow(scores: Floats, rate: float) -> Floats | float:

@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 import ensemblekit as ek
+from ensemblekit_plugins.diagnostics import bagging_tables
 from ensemblekit_plugins.updaters.sampling import balancing_chances, check_balanced, draw_columns, draw_rows
 
 
@@ -63,3 +64,6 @@ class Bootstrap(ek.Updater[ek.State]):
             left_out = spare, task.job.table.take(spare)
         columns = draw_columns(task.job.table, self.column_share, random)
         return [task.member_job(round, weights=weights, rows=drawn, columns=columns, left_out=left_out)]
+
+    def diagnose(self, model: ek.EnsembleModel, rows: ek.Rows) -> ek.Tables:
+        return bagging_tables(model, rows)

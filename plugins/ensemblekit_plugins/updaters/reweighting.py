@@ -9,6 +9,7 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats
+from ensemblekit_plugins.diagnostics import boosting_tables
 from ensemblekit_plugins.losses.classification import Exponential, margins
 from ensemblekit_plugins.updaters.sampling import balancing_chances, draw_rows
 
@@ -132,3 +133,6 @@ class Reweighting(ek.Updater[Weights]):
                 raise ek.SpecError(
                     f"`{name}` needs probabilities, which `{ek.name_of(learner)}` lacks.", "learner"
                 )
+
+    def diagnose(self, model: ek.EnsembleModel, rows: ek.Rows) -> ek.Tables:
+        return boosting_tables(model, rows)
