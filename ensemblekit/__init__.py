@@ -16,12 +16,14 @@ from ensemblekit.errors import (
     import_extra,
     suggest,
 )
+from ensemblekit.filling import fit_filler
 from ensemblekit.fitting import fit
 from ensemblekit.folds import hold_out, k_folds
 from ensemblekit.hooks import hookimpl
 from ensemblekit.job import Fitted, HeldOut, Job, Rows, derive_seed, equal_weights
 from ensemblekit.model import TrainedModel
 from ensemblekit.monitor import EarlyStopping, Progress
+from ensemblekit.pairing import check_target
 from ensemblekit.parts.combiner import Accumulator, Combiner
 from ensemblekit.parts.learner import Abilities, Encoder, Learner, Model, Tables, Transform
 from ensemblekit.parts.loss import Loss, flat
@@ -98,12 +100,14 @@ __all__ = [
     "Updater",
     "__version__",
     "as_spec",
+    "check_target",
     "create",
     "cross_validate",
     "derive_seed",
     "equal_weights",
     "evaluate",
     "fit",
+    "fit_filler",
     "flat",
     "hold_out",
     "hookimpl",

@@ -8,12 +8,12 @@ import numpy as np
 
 from ensemblekit.arrays import Floats
 from ensemblekit.ensemble_model import ClassBalance, EnsembleModel
-from ensemblekit.errors import DataError, RowError, SpecError
+from ensemblekit.errors import SpecError
 from ensemblekit.folds import hold_out
 from ensemblekit.job import Job, derive_seed
 from ensemblekit.loop import run
 from ensemblekit.monitor import EarlyStopping
-from ensemblekit.pairing import check_pairing, shared_constraints
+from ensemblekit.pairing import check_pairing, check_target, shared_constraints
 from ensemblekit.parts.combiner import Combiner
 from ensemblekit.parts.learner import Abilities, Learner
 from ensemblekit.parts.loss import Loss
@@ -21,7 +21,7 @@ from ensemblekit.parts.part import Count, Positive
 from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.updater import Updater
 from ensemblekit.registry import create, name_of
-from ensemblekit.targets import KINDS, Classes, Gradients, Kind
+from ensemblekit.targets import KINDS, Classes, Kind
 
 
 @attrs.frozen(kw_only=True)
@@ -96,7 +96,7 @@ class Ensemble(Learner):
             job = attrs.evolve(job, deadline=min(job.deadline or np.inf, time.time() + self.time_limit))
         favour = self._class_weights(job)
         if recipe.loss is not None:
-            _check_target(recipe.loss, job)
+            check_target(recipe.loss, job)
             loss, weights = recipe.loss.prepare(job)
             recipe, job = attrs.evolve(recipe, loss=loss), attrs.evolve(job, weights=weights)
         # Only under a loss do weighted rows tilt the probabilities by a known factor, which can be undone.
@@ -108,8 +108,7 @@ class Ensemble(Learner):
         trial = attrs.evolve(job.take(inside), validation=job.take(outside))
         if not stopping.refit:
             return attrs.evolve(run(Task(recipe, trial), stopping, balance), out_of_bag=None)
-        # What is being continued saw all the rows, so only the second fit can start from it.
-        found = run(Task(recipe, attrs.evolve(trial, resume=None)), stopping, balance)
+        found = run(Task(recipe, trial), stopping, balance)
         best = max(1, len(found.record.rounds))
         if job.deadline is not None and time.time() > job.deadline:
             return attrs.evolve(found, out_of_bag=None)
@@ -149,18 +148,3 @@ class Ensemble(Learner):
         for label, weight in self.class_weight.items():
             weights[job.target.code_of(label)] = weight
         return weights
-
-
-def _check_target(loss: Loss, job: Job) -> None:
-    target = job.target
-    assert not isinstance(target, Gradients)
-    if isinstance(target, Classes):
-        if target.outputs > 2 and not loss.many_classes:
-            raise DataError(f"The loss `{name_of(loss)}` takes two classes, but there are {target.outputs}.")
-    elif not (inside := loss.targets.holds(target.values)).all():
-        row = int(inside.argmin())
-        value = target.values[row] * (1 if job.table.exposure is None else job.table.exposure[row])
-        message = (
-            f"the loss `{name_of(loss)}` needs targets that are {loss.targets}, but this one is {value:g}."
-        )
-        raise RowError(message, int(job.table.ids[row]))

@@ -50,6 +50,7 @@ class EnsembleModel(Model):
     balance: ClassBalance
     history: dict[str, Floats]
     stop_reason: str
+    rows: int  # that it was fitted to
     out_of_bag: Floats | None = transient()
 
     def predict(self, table: Table) -> Floats:

@@ -103,6 +103,7 @@ def fit_dataset(
 def job_for(spec: Spec, dataset: Dataset) -> Job:
     """Return the job that fits the spec's model to all the rows."""
     rows = rows_of(dataset)
+    rows.table.store.fingerprint = dataset.schema.fingerprint
     return Job(rows.table, rows.target, rows.weights, spec.model, spec.seed)
 
 

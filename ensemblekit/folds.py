@@ -51,6 +51,8 @@ def _units(rows: Rows, random: np.random.Generator) -> Ints:
     """Number the things that may be held out, rows or groups, at random but class by class."""
     if (groups := rows.table.groups) is not None:
         count, unit = _distinct(groups, "groups")
+    elif rows.table.has_repeats():
+        count, unit = _distinct(rows.table.ids, "rows")
     elif len(rows) < 2:
         raise DataError("Holding rows out needs at least two rows, but there is only one.")
     else:

@@ -86,6 +86,7 @@ class HeldOut:
     rows: Ints  # positions among the job's rows (folds), or as the job's `left_out` gave them
     outputs: Floats
     models: tuple[Model, ...] = ()  # one for each fold
+    scores: Floats | None = None  # with folds, from a classifier that has no probabilities
 
 
 @attrs.frozen(eq=False)

@@ -36,7 +36,7 @@ def run(task: Task, stopping: EarlyStopping | None, balance: ClassBalance) -> En
 
         def finish(reason: str) -> EnsembleModel:
             record = attrs.evolve(opening, rounds=tuple(map(_without_held_out, rounds)))
-            return EnsembleModel(recipe, record, combine(), balance, monitor.columns(), reason)
+            return EnsembleModel(recipe, record, combine(), balance, monitor.columns(), reason, len(task.job))
 
         def snapshot() -> Model:
             model: Model = finish("saved while still training")
@@ -65,7 +65,9 @@ def run(task: Task, stopping: EarlyStopping | None, balance: ClassBalance) -> En
 def _rounds(updater: Updater[Any], state: State) -> Iterator[Round]:
     """Yield each round's verdict: first those of the model being continued, then new ones."""
     task, earlier = state.task, state.task.job.resume
-    saved = earlier.record.rounds[: task.recipe.rounds] if isinstance(earlier, EnsembleModel) else ()
+    # Early stopping may fit twice, first without its held-out rows. Only the same fit can be continued.
+    same_fit = isinstance(earlier, EnsembleModel) and earlier.rows == len(task.job) and earlier
+    saved = same_fit.record.rounds[: task.recipe.rounds] if same_fit else ()
     for index, each in enumerate(saved):
         yield updater.replay(state, index, each.members)
     remaining = range(len(saved), task.recipe.rounds)

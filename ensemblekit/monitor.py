@@ -21,6 +21,8 @@ from ensemblekit.parts.record import Record, Round
 from ensemblekit.registry import create, name_of
 from ensemblekit.targets import Classes, Gradients
 
+_LEAST_GAIN = 1e-4  # of the first round's figure
+
 
 @attrs.frozen(kw_only=True)
 class EarlyStopping(Part):
@@ -64,7 +66,7 @@ class Monitor:
         recipe, validation = task.recipe, task.job.validation
         self.task, self.opening, self.stopping, self.balance = task, opening, stopping, balance
         self.history: list[dict[str, float]] = []
-        self.best_round, self.best = 0, math.inf
+        self.best_round, self.best, self.least_gain = 0, math.inf, 0.0
         self.metric = (stopping and stopping.metric) or self._usual_metric()
         self.metric_name = name_of(self.metric) if self.metric else "loss"
         self.accumulator = validation and recipe.combiner.accumulator(opening, recipe, len(validation))
@@ -85,7 +87,10 @@ class Monitor:
             outputs, figure = self._validate(job.validation, latest, combine)
             notes[f"validation_{self.metric_name}"] = figure
             cost = -figure if self.metric and self.metric.higher_is_better else figure
-            if cost < self.best or not self.best_round:
+            if not self.best_round and self.task.recipe.kind == "classification":
+                # On classes that can be separated, a loss falls for ever by amounts that mean nothing.
+                self.least_gain = _LEAST_GAIN * abs(figure) if math.isfinite(figure) else 0.0
+            if cost < self.best - self.least_gain or not self.best_round:
                 self.best_round, self.best = len(rounds), math.inf if math.isnan(cost) else cost
         for callback in job.callbacks:
             if reason := callback(Progress(len(rounds), self.task.recipe.rounds, notes, snapshot, outputs)):

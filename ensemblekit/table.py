@@ -44,6 +44,7 @@ class Store:
         self.values, self.features = values, features
         self.groups, self.times, self.exposure, self.origin = groups, times, exposure, origin
         self.filled = False  # it came through the filler, as will all later rows: no gaps, no categories
+        self.fingerprint: str | None = None  # of the user's data, as a model's schema records it
         self._derived: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 
@@ -58,7 +59,11 @@ class Store:
 
     def __reduce__(self) -> tuple[Any, ...]:
         per_row = self.groups, self.times, self.exposure, self.origin
-        return Store, (self.values, self.features, *per_row), {"filled": self.filled}
+        return (
+            Store,
+            (self.values, self.features, *per_row),
+            {"filled": self.filled, "fingerprint": self.fingerprint},
+        )
 
 
 class Table:
@@ -104,6 +109,13 @@ class Table:
         rows = np.arange(len(self)) if self.rows is None else self.rows
         return rows if self.store.origin is None else self.store.origin[rows]
 
+    def has_repeats(self) -> bool:
+        """Say whether any row is in view more than once."""
+        if self.rows is None and self.store.origin is None:
+            return False
+        ids = self.ids
+        return not (ids[1:] > ids[:-1]).all() and len(np.unique(ids)) < len(ids)
+
     def take(self, rows: Ints) -> "Table":
         """Return a view of the rows at these positions."""
         return Table(self.store, rows if self.rows is None else self.rows[rows], self.columns)
@@ -143,7 +155,9 @@ class Table:
     def with_values(self, values: Array, features: Sequence[Feature] | None = None) -> "Table":
         """Return a table of other columns for the same rows, which keep their groups, times and exposure."""
         store = Table.of(values, features).store
-        return Table(Store(store.values, store.features, self.groups, self.times, self.exposure, self.ids))
+        store = Store(store.values, store.features, self.groups, self.times, self.exposure, self.ids)
+        store.fingerprint = self.store.fingerprint
+        return Table(store)
 
     def _per_row(self, values: Array | None) -> Array | None:
         return values if values is None or self.rows is None else values[self.rows]

@@ -11,7 +11,7 @@ from ensemblekit.folds import k_folds
 from ensemblekit.job import Fitted, HeldOut, Job, derive_seed, equal_weights
 from ensemblekit.parts.learner import Encoder, Model
 from ensemblekit.table import Table
-from ensemblekit.targets import Gradients, Numbers
+from ensemblekit.targets import Classes, Gradients, Numbers
 from ensemblekit.wrappers import Encoded, FoldAverage, Selection, Steps
 
 
@@ -43,22 +43,27 @@ def _cross_fit(job: Job, whole: bool) -> tuple[HeldOut, Model | None]:
                 seed=derive_seed(job.seed, -3, index),
                 validation=None if job.refit else job.take(outside),
                 callbacks=(),
+                resume=None,
             ),
             job.table.take(outside),
         )
         for index, (inside, outside) in enumerate(splits)
     ]
-    results = list(run_jobs(_fit_and_predict, [*parts, *[(job, None)] * whole]))
+    models, outputs, scores = zip(*run_jobs(_fit_and_predict, [*parts, *[(job, None)] * whole]), strict=True)
     rows = np.concatenate([outside for _, outside in splits])
-    outputs = np.concatenate([each for _, each in results if each is not None])
-    order, models = np.argsort(rows), tuple(model for model, _ in results)
-    return HeldOut(rows[order], outputs[order], models[: len(splits)]), models[-1] if whole else None
+    order, count = np.argsort(rows), len(splits)
+    all_scores = None if scores[0] is None else np.concatenate(scores[:count])[order]
+    held_out = HeldOut(rows[order], np.concatenate(outputs[:count])[order], models[:count], all_scores)
+    return held_out, models[-1] if whole else None
 
 
-def _fit_and_predict(work: tuple[Job, Table | None]) -> tuple[Model, Floats | None]:
+def _fit_and_predict(work: tuple[Job, Table | None]) -> tuple[Model, Floats | None, Floats | None]:
     job, table = work
     model = _fit(job).model
-    return model, None if table is None else model.predict(table)
+    if table is None:
+        return model, None, None
+    only_votes = not job.learner.abilities(job.target.kind).probabilities and isinstance(job.target, Classes)
+    return model, model.predict(table), model.scores(table) if only_votes else None
 
 
 def _fit(job: Job, stage: int = 0) -> Fitted:
@@ -80,7 +85,7 @@ def _fit(job: Job, stage: int = 0) -> Fitted:
         return _fit_encoded(job, fit_filler(job), stage, filled=True)
 
     abilities = learner.abilities(job.target.kind)
-    if not (abilities.gaps and (abilities.categories or _all_numbers(job)) or _is_filled(job)):
+    if not ((abilities.gaps and (abilities.categories or _all_numbers(job))) or _is_filled(job)):
         return _fit_encoded(job, fit_filler(job), stage, filled=True)
     if isinstance(job.target, Gradients) and not abilities.gradients:
         models = run_jobs(_fit_prepared, _newton_jobs(job, job.target))

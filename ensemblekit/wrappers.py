@@ -85,7 +85,13 @@ class FoldAverage(Model):
     models: tuple[Model, ...]
 
     def predict(self, table: Table) -> Floats:
-        return sum((model.predict(table) for model in self.models), np.float64(0)) / len(self.models)
+        return np.asarray(sum(model.predict(table) for model in self.models) / len(self.models))
+
+    def scores(self, table: Table) -> Floats:
+        return np.asarray(sum(model.scores(table) for model in self.models) / len(self.models))
+
+    def score_trees(self) -> Trees | None:
+        return Trees.weighted_sum([model.score_trees() for model in self.models], 1 / len(self.models))
 
     def trees(self) -> Trees | None:
         return Trees.weighted_sum([model.trees() for model in self.models], 1 / len(self.models))
