@@ -13,7 +13,7 @@ PathLike = str | os.PathLike[str]
 
 
 def check_destination(path: PathLike, inputs: Iterable[object] = ()) -> None:
-    """Refuse a path that cannot be written, or that is one of `inputs`. Inputs that are no path are skipped."""
+    """Refuse a path that cannot be written, or that is one of `inputs`. Inputs may be of any type."""
     with _reporting(path):
         target = _resolve(path)
         for each in inputs:

@@ -27,7 +27,7 @@ class Coded:
     codes: Ints
     cells: list[Any]
     declared: bool = False  # the source itself calls these categories
-    parsed: dict[object, Any] = attrs.field(factory=dict, init=False)  # each notation's readings of `cells`
+    parsed: dict[object, Any] = attrs.field(factory=dict, init=False)  # what has been made of `cells`
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -40,7 +40,11 @@ class Coded:
 
     @cached_property
     def counts(self) -> Ints:
-        return np.bincount(self.codes, minlength=len(self.cells))
+        counts = np.zeros(len(self.cells), np.intp)
+        step = max(1 << 16, len(self.cells))  # bincount widens its input, which is quick within the cache
+        for start in range(0, len(self.codes), step):
+            counts += np.bincount(self.codes[start : start + step], minlength=len(self.cells))
+        return counts
 
     def first(self, chosen: Mask) -> tuple[int, str]:
         """Return the first row that holds one of the chosen cells, and its text."""
@@ -65,7 +69,7 @@ def as_text(cell: Any) -> str:
         cell = cell.decode(errors="replace")
     if isinstance(cell, str):
         return unicodedata.normalize("NFC", cell).strip()
-    text = "" if cell is None else str(cell)
+    text = "" if cell is None else str(float(cell) if isinstance(cell, np.floating) else cell)
     if isinstance(cell, datetime.date):
         text = text.removesuffix(" 00:00:00")
     return "" if text in ("nan", "NaN", "NaT", "<NA>") else text
@@ -93,10 +97,12 @@ def column_of(values: Array | Sequence[Any]) -> Column:
         if type(values) is np.ndarray and values.dtype.kind in "biufM":
             return values
         values = values.tolist()
+    if float in (types := set(map(type, values))) and types <= {float, type(None)}:
+        return np.array(values, np.float64)
     try:
         return code_cells(values)
-    except TypeError:  # lists or mappings in cells
-        return code_cells(str(cell) if cell.__hash__ is None else cell for cell in values)
+    except TypeError:  # lists or mappings in cells, which cannot be told apart by hashing
+        return Coded(np.arange(len(values), dtype=np.int32), list(values))
 
 
 def coded(column: Column) -> Coded:

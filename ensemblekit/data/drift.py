@@ -91,7 +91,8 @@ class Drift:
         """Return a sentence for each finding so far."""
         unseen = [
             f"Column `{name}` has categories not seen in training, such as "
-            f"{', '.join(map(shown, self._unseen_examples[name]))}, in {counted(rows, 'row')}. They count as gaps."
+            f"{', '.join(map(shown, self._unseen_examples[name]))}, in {counted(rows, 'row')}. "
+            "They count as gaps."
             for name, rows in self._unseen.items()
         ]
         empty = [

@@ -71,14 +71,15 @@ def _measured(
     name: str, column: Column, notation: Notation, parser: Parser, notes: list[str], lenient: bool
 ) -> ColumnRule:
     values = parser.values(name, column, notation)
-    if np.isnan(values[:100]).all() and np.isnan(values).all():
+    if np.isnan(values[0]) and np.isnan(values).all():
         return ColumnRule(name, "left_out", "it is empty")
     if isinstance(column, Coded) and (stray := parser.first_stray(column, notation)):
         lenient = True
         cells = counted(int(column.counts[parser.readings(column, notation).strays].sum()), "other cell")
         notes.append(
-            f"Column `{name}` holds {notation.noun}s, and {cells} taken as missing, such as {shown(stray[1])} "
-            f"({parser.place(stray[0])}). To take it as categories, name it in `categorical`."
+            f"Column `{name}` holds {notation.noun}s, and {cells} taken as missing, such as "
+            f"{shown(stray[1])} ({parser.place(stray[0])}). To take it as categories, name it in "
+            "`categorical`."
         )
     use: Use = "number" if notation is NUMBERS else "datetime" if (values % 86_400 > 0).any() else "date"
     written = isinstance(column, Coded) or parser.delimiter

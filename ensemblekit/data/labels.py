@@ -1,5 +1,6 @@
 """The target: which task it implies, and its classes as the user wrote them."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ from ensemblekit.targets import Classes, Kind, Numbers
 
 MAX_CLASSES = 1000
 FEW_VALUES = 20  # whole numbers are classes if there are no more distinct ones than this
+
+_FIRST_ROWS = 500
 
 _READERS: dict[str, Callable[[str], Any]] = {
     "bool": {"False": False, "True": True}.__getitem__,
@@ -40,14 +43,13 @@ def gaps_in_target(column: Column, parser: Parser, known: Sequence[str] = ()) ->
         return gaps if gaps.any() else None
     spellings = stands_for_gap(known or column.texts, missing)
     absent = np.array([text in spellings for text in column.texts], bool)
-    if not known and parser.may_hold(column, NUMBERS):
+    if parser.may_hold(column, NUMBERS):
         readings = parser.readings(column, NUMBERS)
-        if (
-            np.count_nonzero(readings.valid) > FEW_VALUES
-            or not readings.strays.any()
-            and readings.valid.sum() > 1
-        ):
+        numbers = np.count_nonzero(readings.valid)
+        if numbers > FEW_VALUES:
             absent |= readings.gaps
+        elif numbers > 1 and not readings.strays.any():  # beside 1 and 2, a dash is a gap, but "none" a class
+            absent |= readings.gaps & np.array([not text.isalpha() for text in column.texts])
     if known:
         absent &= np.array([text not in known for text in column.texts], bool)
     return absent[column.codes] if absent.any() else None
@@ -63,29 +65,27 @@ def read_target(
         )
     if "classification" not in kinds or ("regression" in kinds and has_exposure):
         return Numbers(target_numbers(name, column, parser)), "object"
+    original = column
     if _is_measured(column, parser):
-        if isinstance(column, Coded):
-            values = parser.readings(column, NUMBERS).pick(parser.style(column, NUMBERS))
-        else:  # most numeric targets give themselves away in their first rows
-            values = column[:2000].astype(np.float64)
-        if "regression" in kinds:
-            if _are_quantities(values, len(column)) or _are_quantities(
-                values
-                if isinstance(column, Coded)
-                else np.array((column := coded(column)).cells, np.float64),
-                len(column),
-            ):
-                return Numbers(target_numbers(name, column, parser)), "object"
-        elif (np.floor(values) < values).any() and len(np.unique(values)) > min(FEW_VALUES, len(column) / 2):
-            raise _continuous(name, f"{values[np.floor(values) < values][0]:g}")
+        # Most quantities give themselves away in their first rows, before a million of them are sorted.
+        for whole in (False, True):
+            if whole:
+                column = coded(column)
+            distinct = _distinct_numbers(column, parser)
+            fractions = distinct[np.floor(distinct) < distinct]
+            many = len(distinct) > min(FEW_VALUES, max(3, len(column) // 2))
+            if "regression" in kinds and (many or len(fractions) or np.isinf(distinct).any()):
+                return Numbers(target_numbers(name, original, parser)), "object"
+            if many and len(fractions):
+                raise _continuous(name, f"{fractions[0]:g}")
     return _read_classes(name, coded(column), parser)
 
 
 def target_numbers(name: str, column: Column, parser: Parser, style: str | None = None) -> Floats:
     if stray := parser.first_stray(column, NUMBERS):
         raise DataError(
-            f"{parser.place(stray[0])}: regression needs numbers, but the target `{name}` has {shown(stray[1])}. "
-            "Mend that cell, name its text in `missing`, or use a model for classification."
+            f"{parser.place(stray[0])}: regression needs numbers, but the target `{name}` has "
+            f"{shown(stray[1])}. Mend that cell, name its text in `missing`, or use a model for classes."
         )
     values = np.ascontiguousarray(parser.values(name, column, NUMBERS, style), np.float64)
     if not (finite := np.isfinite(values)).all():
@@ -105,10 +105,13 @@ def _is_measured(column: Column, parser: Parser) -> bool:
     return len(column.cells) > FEW_VALUES or not parser.readings(column, NUMBERS).strays.any()
 
 
-def _are_quantities(values: Floats, rows: int) -> bool:
-    if not np.isfinite(values).all() or (np.floor(values) != values).any():
-        return True
-    return bool(np.count_nonzero(np.diff(np.sort(values))) >= min(FEW_VALUES, max(3, rows // 2)))
+def _distinct_numbers(column: Column, parser: Parser) -> Floats:
+    """Return the distinct numbers of a coded column, or of an array's first rows."""
+    if isinstance(column, Coded):
+        values = parser.readings(column, NUMBERS).pick(parser.style(column, NUMBERS))
+    else:
+        values = column[:_FIRST_ROWS].astype(np.float64)
+    return np.array(sorted(set(values[~np.isnan(values)].tolist())))
 
 
 def _continuous(name: str, example: str) -> DataError:
@@ -130,8 +133,8 @@ def _read_classes(name: str, column: Coded, parser: Parser) -> tuple[Classes, st
         if _is_measured(column, parser):
             raise _continuous(name, texts[0])
         raise DataError(
-            f"The target `{name}` has {count:,} distinct values in {len(column):,} rows, so it looks like an id "
-            "or free text. If they are classes, say `task: classification`."
+            f"The target `{name}` has {count:,} distinct values in {len(column):,} rows, so it looks like "
+            "an id or free text. If they are classes, say `task: classification`."
         )
     texts, dtype = _typed_labels(column, from_file=parser.delimiter is not None)
     if dtype == "float64" and (infinite := np.isinf(classes_of(texts, dtype))).any():
@@ -153,18 +156,13 @@ def _typed_labels(column: Coded, from_file: bool) -> tuple[list[str], str]:
     texts = column.texts
     if not from_file and any(isinstance(cell, str | bytes) for cell in column.cells):
         return texts, "object"
-    spellings = [texts]
     if all(map(PLAIN_NUMBER.fullmatch, texts)) and not has_codes(column):
         if len(set(map(category_of, texts))) < len(set(texts)):  # 1 and 1.0 are one class
             texts = list(map(category_of, texts))
-        spellings = [texts] if from_file else [texts, [str(float(text)) for text in texts]]
-    for candidates in spellings:
-        for dtype in ("bool", "int64", "float64"):
-            try:
-                if list(map(str, classes_of(candidates, dtype).tolist())) == candidates:
-                    return candidates, dtype
-            except (KeyError, ValueError, OverflowError):
-                continue
-            if dtype == "int64":
-                break
+        if not from_file and any("." in text for text in texts):
+            texts = [str(float(text)) for text in texts]
+    for dtype in ("bool", "int64", "float64"):
+        with contextlib.suppress(KeyError, ValueError, OverflowError):
+            if list(map(str, classes_of(texts, dtype).tolist())) == texts:
+                return texts, dtype
     return texts, "object"

@@ -15,7 +15,8 @@ def match_columns(
     names = source.names
     roles = {role: names.position(name, f" for the {role}") for role, name in named.items()}
     features = [rule.name for rule in rules if rule.is_feature]
-    if source.named and (had_names or all(map(names.matches, features))):
+    numbered = all(name == str(j) for j, name in enumerate(names.names))  # as in pandas.DataFrame(array)
+    if source.named and ((had_names and not numbered) or all(map(names.matches, features))):
         _require_all(features, rules, source)
         found = {
             rule.detail: names.position(rule.name)
@@ -28,16 +29,17 @@ def match_columns(
     for layout in _layouts([rule for rule in rules if rule.use != "role" or rule.detail not in roles]):
         if len(layout) == len(free):
             pairs = list(zip(layout, free, strict=True))
-            if source.named and any(names.matches(rule.name) not in ([], [j]) for rule, j in pairs):
-                _require_all(features, rules, source)  # it uses the model's names, in another order
             found = {rule.detail: j for rule, j in pairs if rule.use == "role"}
             return [j for rule, j in pairs if rule.is_feature], found | roles
-    listed = ", ".join(f"`{name}`" for name in features[:10]) + (", ..." if len(features) > 10 else "")
     raise DataError(
-        f"The model needs {counted(len(features), 'column')} ({listed}), but {source.title} has {len(free):,}. "
-        f"{'It was fitted without column names' if source.named else 'These have no names'}, "
+        f"The model needs {counted(len(features), 'column')} ({_listed(features)}), but {source.title} has "
+        f"{len(free):,}. {'These have no names' if had_names else 'It was fitted without column names'}, "
         "so they are matched by position."
     )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names[:10]) + (", ..." if len(names) > 10 else "")
 
 
 def _layouts(rules: list[ColumnRule]) -> list[list[ColumnRule]]:
@@ -58,9 +60,8 @@ def _require_all(features: Sequence[str], rules: Sequence[ColumnRule], source: S
         if not any(names.names[j] == name or names.names[j] not in known for j in names.matches(name))
     ]
     if absent:
-        listed = ", ".join(f"`{name}`" for name in absent[:10]) + (", ..." if len(absent) > 10 else "")
         hint = suggest(absent[0], [name for name in names.names if name not in known])
         raise DataError(
             f"The model needs {'a column that is' if len(absent) == 1 else 'columns that are'} missing from "
-            f"{source.title}: {listed}.{hint if hint.endswith('?') else ''}"
+            f"{source.title}: {_listed(absent)}.{hint if hint.endswith('?') else ''}"
         )

@@ -46,7 +46,7 @@ class Names:
             )
         if len(found) > 1:
             raise DataError(
-                f"Columns {found[0] + 1} and {found[1] + 1} of {self._title} have a duplicate name, `{name}`. "
-                "Rename or remove one of them."
+                f"Columns {found[0] + 1} and {found[1] + 1} of {self._title} have a duplicate name, "
+                f"`{name}`. Rename or remove one of them."
             )
         return found[0]

@@ -8,9 +8,9 @@ import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Mask
-from ensemblekit.data.columns import Coded, Column, Place, shown
+from ensemblekit.data.columns import Coded, Column, Place, as_text, shown
 from ensemblekit.data.options import DataOptions
-from ensemblekit.data.spelling import NEITHER, PLACEHOLDERS, read_date, read_number
+from ensemblekit.data.spelling import PLACEHOLDERS, read_date, read_number
 from ensemblekit.errors import DataError
 
 
@@ -46,7 +46,7 @@ class Readings:
 
     @cached_property
     def strays(self) -> Mask:
-        return ~self.valid & ~self.gaps
+        return np.asarray(~self.valid & ~self.gaps)
 
     @cached_property
     def ambiguous(self) -> Mask:
@@ -62,7 +62,7 @@ class Readings:
 
     def pick(self, style: str | None) -> Floats:
         first, second = self.values[::-1] if style == self.notation.styles[1] else self.values
-        return np.where(np.isnan(first), second, first)
+        return np.asarray(np.where(np.isnan(first), second, first))
 
 
 def readings_of(column: Coded, notation: Notation, missing: Sequence[str] | None) -> Readings:
@@ -76,7 +76,8 @@ def readings_of(column: Coded, notation: Notation, missing: Sequence[str] | None
         values = np.full((2, len(texts)), np.nan)
         values[:, present] = _read_all([texts[i] for i in present.tolist()], notation)
         values[1, ~written] = values[0, ~written]
-        gaps |= np.isin(values[0], _numbers_among(missing)) if notation is NUMBERS and missing else False
+        if notation is NUMBERS and missing:  # -999 also stands for -999.0
+            gaps |= np.isin(values[0], _numbers_among(missing))
         values[:, gaps] = np.nan
         column.parsed[notation] = Readings(notation, values, gaps, written)
     found: Readings = column.parsed[notation]
@@ -116,7 +117,7 @@ class Parser:
     options: DataOptions
     place: Place
     delimiter: str | None = None  # of the text file that they came from
-    seen: dict[Notation, set[str]] = attrs.field(factory=dict)  # styles shown, in earlier blocks too
+    seen: set[str] = attrs.field(factory=set)  # styles shown, in earlier blocks too
     _surveyed: set[Notation] = attrs.field(factory=set, init=False)
 
     def readings(self, column: Coded, notation: Notation) -> Readings:
@@ -124,30 +125,34 @@ class Parser:
 
     def may_hold(self, column: Coded, notation: Notation) -> bool:
         """Return False, cheaply, for a column that is clearly not of this notation."""
-        probe = column.texts[:: len(column.cells) // _PROBE + 1]
-        found = sum(notation.read(text) != NEITHER for text in probe)
-        return found > (len(probe) // 4 if len(column.cells) > _PROBE else 0)
+        if (notation, "probe") not in column.parsed:
+            probe = [as_text(cell) for cell in column.cells[:: len(column.cells) // _PROBE + 1]]
+            found = np.count_nonzero(~np.isnan(_read_all(probe, notation)).all(axis=0))
+            column.parsed[notation, "probe"] = found > (len(probe) // 4 if len(column.cells) > _PROBE else 0)
+        return bool(column.parsed[notation, "probe"])
 
-    def shown_style(self, column: Column, notation: Notation) -> str | None:
-        """Return the style that a column shows, or else the one that the table as a whole shows."""
+    def style(self, column: Column, notation: Notation, remembered: str | None = None) -> str | None:
+        """Return the style that a column shows, or the user declares, or the rest of the table shows.
+
+        `remembered` is the column's style in training, which only this table's own evidence overrules.
+        """
         if isinstance(column, Coded) and len(own := self.readings(column, notation).shows) == 1:
             return next(iter(own))
-        styles = self.seen.setdefault(notation, set())
+        declared: str | None = getattr(self.options, notation.option)
+        if declared and not remembered:
+            return declared
         if notation not in self._surveyed:
             self._surveyed.add(notation)
             for other in self.columns:
-                styles |= self._evidence(other, notation)
-        return next(iter(styles)) if len(styles) == 1 else None
-
-    def style(self, column: Column, notation: Notation, remembered: str | None = None) -> str | None:
-        """Return the style to read a column in. `remembered` is the one that it had in training."""
-        declared: str | None = getattr(self.options, notation.option)
-        return declared or self.shown_style(column, notation) or remembered
+                self.seen |= self._evidence(other, notation)
+        styles = self.seen.intersection(notation.styles)
+        return styles.pop() if len(styles) == 1 else remembered
 
     def values(self, name: str, column: Column, notation: Notation, remembered: str | None = None) -> Array:
         """Return each row's number, or date in seconds. A gap or a stray word is NaN."""
         if isinstance(column, Coded):
             readings = self.readings(column, notation)
+            self.seen |= readings.shows
             style = None
             if readings.ambiguous.any():
                 style = self.style(column, notation, remembered) or self._usual(name, column, readings)
@@ -173,7 +178,7 @@ class Parser:
     def _evidence(self, column: Column, notation: Notation) -> set[str]:
         if not isinstance(column, Coded):  # a text file's reader types only numbers with a decimal point
             typed = self.delimiter and notation is NUMBERS and column.dtype.kind == "f"
-            return {"point"} if typed and (np.floor(column) < column).any() else set()
+            return {"point"} if typed and (np.floor(column[:2000]) < column[:2000]).any() else set()
         if not self.may_hold(column, notation):
             return set()
         readings = self.readings(column, notation)
@@ -191,6 +196,7 @@ class Parser:
                 return "point"
         first, second = (f"`{notation.option}: {style}`" for style in notation.styles)
         raise DataError(
-            f"{self.place(row)}: column `{name}` has {shown(text)}, a {notation.noun} that can be read two ways, "
-            f"and nothing else in the data settles which. Fit with {first} or {second} among the `data` options."
+            f"{self.place(row)}: column `{name}` has {shown(text)}, a {notation.noun} that can be read two "
+            f"ways, and nothing else in the data settles which. Fit with {first} or {second} among the "
+            "`data` options."
         )

@@ -65,6 +65,11 @@ def split_given(given: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Any
     return names, {role: value for role, value in given.items() if value is not None and role not in names}
 
 
+def series_name(values: object) -> str | None:
+    name = getattr(values, "name", None)
+    return name if isinstance(name, str) and name else None
+
+
 def read_labelled(
     source: Source,
     wanted: Mapping[int, Want],
@@ -80,7 +85,8 @@ def read_labelled(
     roles = {role: block.columns[j] for role, j in positions.items()}
     roles |= {role: given_column(role, values, block.rows) for role, values in arrays.items()}
     titles = {role: source.names.names[positions[role]] if role in positions else role for role in roles}
-    titles["target"] = titles["target"] if "target" in positions else "y"
+    if "target" not in positions:
+        titles["target"] = series_name(arrays["target"]) or "y"
     notes = list(source.notes)
 
     rows: Ints | None = None
@@ -122,7 +128,8 @@ def read_numbers(
     """Return a role's values, each of which must be there and be finite."""
     if stray := parser.first_stray(column, notation):
         raise DataError(
-            f"{parser.place(stray[0])}: the {role} must be a {notation.noun}, but `{name}` has {shown(stray[1])}."
+            f"{parser.place(stray[0])}: the {role} must be a {notation.noun}, "
+            f"but `{name}` has {shown(stray[1])}."
         )
     values = np.ascontiguousarray(parser.values(name, column, notation), np.float64)
     _require(np.isfinite(values), values, role, f"must be a finite {notation.noun}", parser)

@@ -45,6 +45,7 @@ class ColumnRule(Stored):
             and isinstance(self.style, str | None)
             and isinstance(self.lenient, bool)
             and are_distinct_texts(self.categories, MAX_CATEGORIES)
+            and bool(self.categories) == (self.use == "category")
         ):
             raise ModelFileError("The model's description of a column is damaged.")
 
@@ -56,7 +57,7 @@ class ColumnRule(Stored):
         if self.use in _DATE_PARTS:
             names = [self.name, *(f"{self.name}.{part}" for part in _DATE_PARTS[self.use])]
             return [Feature(name, source=self.name) for name in names]
-        return [Feature(self.name, self.categories if self.use == "category" else None)] * self.is_feature
+        return [Feature(self.name, self.categories if self.use == "category" else None)]
 
     def describe(self) -> str:
         if self.use == "category":
@@ -68,7 +69,7 @@ class ColumnRule(Stored):
 
 def are_distinct_texts(texts: object, limit: int) -> bool:
     if not isinstance(texts, tuple) or not texts:
-        return texts == () if isinstance(texts, tuple) else False
+        return isinstance(texts, tuple)
     return (
         len(texts) <= limit and all(isinstance(text, str) for text in texts) and len(set(texts)) == len(texts)
     )

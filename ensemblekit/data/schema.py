@@ -11,7 +11,7 @@ from ensemblekit.data.columns import Column, Place, coded, counted, shown, uncha
 from ensemblekit.data.drift import Drift, Profile
 from ensemblekit.data.labels import MAX_CLASSES, classes_of, target_numbers
 from ensemblekit.data.matching import match_columns
-from ensemblekit.data.notation import Notation, Parser
+from ensemblekit.data.notation import DATES, NUMBERS, Parser
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.roles import LabelledRows, given_column, read_exposure, read_labelled, split_given
 from ensemblekit.data.rules import ColumnRule, Encoder, Lookup, are_distinct_texts
@@ -55,10 +55,6 @@ class Dataset:
         return fingerprint_of(self.table.store.values, self.target)
 
 
-def _derived() -> Any:
-    return attrs.field(init=False, repr=False, eq=False)
-
-
 @attrs.frozen(kw_only=True)
 class Schema(Stored):
     """The training table's columns, how each is read, and its target."""
@@ -66,7 +62,7 @@ class Schema(Stored):
     columns: tuple[ColumnRule, ...]
     named: bool  # False for an array, or a file with no header
     kind: Kind
-    target: str | None  # None if it came apart from the table, and likewise `exposure`
+    target: str | None  # the column's name, if it had one, and likewise `exposure`
     labels: tuple[str, ...]
     label_type: str
     target_style: str | None
@@ -76,10 +72,10 @@ class Schema(Stored):
     profile: Profile = attrs.field(eq=False, repr=False)
     fingerprint: str
 
-    features: tuple[Feature, ...] = _derived()
-    classes: Array | None = _derived()  # the labels in their own type, in the order of their codes
-    _encoder: Encoder = _derived()
-    _plain_width: int = _derived()  # of a matrix that needs no conversion, or -1
+    features: tuple[Feature, ...] = attrs.field(init=False, repr=False, eq=False)
+    classes: Array | None = attrs.field(init=False, repr=False, eq=False)  # the labels, in their own type
+    _encoder: Encoder = attrs.field(init=False, repr=False, eq=False)
+    _plain_width: int = attrs.field(init=False, repr=False, eq=False)  # of a matrix usable as it is
 
     def __attrs_post_init__(self) -> None:
         try:
@@ -141,6 +137,7 @@ class Schema(Stored):
         matrix = self._as_is(source)
         wanted = self._wanted(features) if matrix is None else {}
         rows = read_labelled(source, wanted, positions, arrays, self.options, self.labels)
+        rows.parser.seen |= self._mixed_styles()
         if matrix is None:
             matrix = self._encoder.matrix([rows.columns[j] for j in features], rows.parser, drift := Drift())
             drift.add_rows(matrix, self.features, self.profile)
@@ -166,7 +163,7 @@ class Schema(Stored):
         kept = {name: source.names.position(name, " to keep") for name in keep}
         wanted.update(dict.fromkeys(kept.values(), "cells"))
 
-        styles: dict[Notation, set[str]] = {}
+        styles = self._mixed_styles()
         for block in [source.read(wanted)] if whole else source.blocks(wanted):
             place = _place_in(source, block)
             parser = Parser([*block.columns.values()], self.options, place, source.delimiter, styles)
@@ -183,15 +180,20 @@ class Schema(Stored):
             yield Batch(Table(store), {name: unchanged(block.columns[j]) for name, j in kept.items()})
 
     def _open(self, data: Any, also: Sequence[str]) -> Source:
-        expected = [*(rule.name for rule in self.columns if self.named), *also]
+        expected = [*(rule.name for rule in self.columns), *also]
         return open_source(data, self.options, expected, later=True)
+
+    def _mixed_styles(self) -> set[str]:
+        """Where training columns were written in different styles, one column says nothing about another."""
+        styles = {rule.style for rule in self.columns}
+        return {style for each in (NUMBERS, DATES) if styles >= set(each.styles) for style in each.styles}
 
     def _as_is(self, source: Source) -> Array | None:
         return source.matrix if source.width == self._plain_width else None
 
     def _wanted(self, positions: Sequence[int]) -> dict[int, Want]:
         pairs = zip(positions, self._encoder.rules, strict=True)
-        return {j: "values" if rule.use == "number" else "cells" for j, rule in pairs}
+        return {j: "cells" if rule.use == "category" else "values" for j, rule in pairs}
 
     def _known_target(self, rows: LabelledRows) -> Classes | Numbers:
         name, column = rows.titles["target"], rows.roles["target"]

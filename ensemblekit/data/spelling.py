@@ -6,7 +6,7 @@ Some text can be read two ways, so each parser returns both readings, with NaN f
 import datetime
 import re
 from collections.abc import Sequence
-from math import nan
+from math import isnan, nan
 
 # Missing in any column. Case matters: Na is sodium, and Nan is a name.
 MISSING = frozenset(
@@ -38,6 +38,8 @@ NEITHER = (nan, nan)
 CODE = re.compile(r"0\d+")  # such as 00123, where the zeros matter
 PLAIN_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 
+# The true minus sign, and full-width digits and signs.
+_TO_ASCII = {0x2212: ord("-")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _CURRENCY = r"(?:(?:US|R|A|C|NZ|HK)?\$|[€£¥₹₩₽₺₪฿¢]|USD |EUR |GBP |CHF )"
 _DRESSED = re.compile(
     rf"(?P<before>[+-]?)\s*{_CURRENCY}?\s*(?P<sign>[+-]?)(?P<digits>[.,]?\d(?:[\d.,'\u2019\s]*[\d.])?)"
@@ -65,11 +67,20 @@ def stands_for_gap(texts: Sequence[str], missing: Sequence[str] | None) -> froze
     return MISSING
 
 
+def is_number(text: str) -> bool:
+    return not all(map(isnan, read_number(text)))
+
+
+def is_date(text: str) -> bool:
+    return not all(map(isnan, read_date(text)))
+
+
 def read_number(text: str) -> tuple[float, float]:
-    """Return the value with a decimal point, and with a decimal comma. Currency and percent signs are dropped."""
+    """Return the value with a decimal point and with a decimal comma, without any currency or % sign."""
     if len(text) > 400:
         return NEITHER
-    text = text.replace("\u2212", "-")
+    if not text.isascii():
+        text = text.translate(_TO_ASCII)
     if text.startswith("(") and text.endswith(")"):  # an accountant's negative
         text = "-" + text[1:-1]
     if not (match := _DRESSED.fullmatch(text)):
@@ -116,7 +127,7 @@ def read_date(text: str) -> tuple[float, float]:
             moment = datetime.datetime.fromisoformat(text)
             seconds = moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
             return seconds, seconds
-        except ValueError:
+        except (ValueError, OverflowError):
             pass  # a twelve-hour clock, perhaps
     if not (match := _DATE.fullmatch(text.lower())):
         return NEITHER

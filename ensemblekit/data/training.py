@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from ensemblekit.arrays import Array
+from ensemblekit.data.columns import unchanged
 from ensemblekit.data.drift import Profile
 from ensemblekit.data.inference import infer_rule
 from ensemblekit.data.labels import read_target
 from ensemblekit.data.notation import NUMBERS
 from ensemblekit.data.options import ROLES, DataOptions
-from ensemblekit.data.roles import LabelledRows, read_labelled, split_given
+from ensemblekit.data.roles import LabelledRows, read_labelled, series_name, split_given
 from ensemblekit.data.rules import ColumnRule, Encoder, Use
 from ensemblekit.data.sampling import fingerprint_of, giveaways, sample_rows
 from ensemblekit.data.schema import Dataset, Schema
-from ensemblekit.data.sources import Source, Want, open_source
-from ensemblekit.errors import DataError, suggest
+from ensemblekit.data.sources import Source, Want, open_source, vector
+from ensemblekit.errors import DataError
 from ensemblekit.targets import Classes, Kind, Numbers
 
 _DECLARED: dict[str, Use] = {"categorical": "category", "numeric": "number", "dates": "date"}
@@ -32,6 +33,8 @@ def read_training(
     given_names, arrays = split_given(given)
     named = {role: name for role in ROLES if (name := getattr(options, role)) is not None} | given_names
     source = open_source(data, options, [*named.values(), *options.drop, *options.categorical])
+    if "target" not in named and (own := _own_column(source, arrays.get("target"))):
+        named["target"] = own
     positions = _find_roles(source, named, arrays)
     rules = _find_unused(source, options, named, positions)
     declared = _find_declared(source, options)
@@ -66,7 +69,7 @@ def read_training(
         columns=columns,
         named=source.named,
         kind=target.kind,
-        target=rows.titles["target"] if "target" in positions else None,
+        target=_target_name(columns, arrays.get("target")),
         labels=target.labels if isinstance(target, Classes) else (),
         label_type=label_type,
         exposure=rows.titles["exposure"] if "exposure" in positions else None,
@@ -86,9 +89,35 @@ def read_training(
     return Dataset(schema, table, target, weights, tuple(notes), rows.origin.rows, rows.origin)
 
 
+def _own_column(source: Source, target: Any) -> str | None:
+    """Return the name of the column that a series is, as in `fit(spec, frame, frame["price"])`."""
+    name = series_name(target)
+    if name is None or len(found := source.names.matches(name)) != 1:
+        return None
+    ours, theirs = (
+        unchanged(source.read({found[0]: "cells"}).columns[found[0]]),
+        unchanged(vector(target, "target")),
+    )
+    return name if len(ours) == len(theirs) and ((ours == theirs) | (ours != ours)).all() else None
+
+
+def _target_name(rules: tuple[ColumnRule, ...], series: Any) -> str | None:
+    """Return the column in which a later table has its target."""
+    for rule in rules:
+        if (rule.use, rule.detail) == ("role", "target"):
+            return rule.name
+    name = series_name(series)
+    return None if any(rule.name == name for rule in rules) else name
+
+
 def _find_roles(source: Source, named: Mapping[str, str], arrays: Mapping[str, Any]) -> dict[str, int]:
     if "target" not in named and "target" not in arrays:
-        raise DataError(f"Say which column of {source.title} is the target.{suggest('', source.names.names)}")
+        names = source.names.names
+        listed = ", ".join(
+            f"`{name}`" for name in (names if len(names) <= 50 else [*names[:45], *names[-5:]])
+        )
+        more = f", and {len(names) - 50:,} more" if len(names) > 50 else ""
+        raise DataError(f"Say which column of {source.title} is the target. Its columns are {listed}{more}.")
     positions = {
         role: source.names.position(name, f" for the {role}")
         for role, name in named.items()

@@ -1,7 +1,7 @@
 """CSV and its relatives.
 
-The standard library's reader defines what a file means, and can name the line of a fault. Large files go, a
-chunk at a time, through DuckDB, which is many times quicker; a chunk that it refuses is read the slow way.
+The standard library's reader defines what a file means, and can name the line of a fault. Large files go
+through DuckDB, which is many times quicker; a chunk that it refuses is read the slow way.
 """
 
 import codecs
@@ -13,18 +13,24 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO
 
-from ensemblekit.data.columns import Column, code_cells
+from ensemblekit.data import duck
+from ensemblekit.data.columns import Coded, Column, code_cells, counted
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.sources.base import Block, Source, Want
-from ensemblekit.data.sources.chunks import ChunkReader
 from ensemblekit.data.sources.file import File
-from ensemblekit.data.sources.layout import find_layout, usual_width
+from ensemblekit.data.sources.layout import HEAD_ROWS, find_layout, usual_width
+from ensemblekit.data.sources.quick import QuickReader
+from ensemblekit.data.spelling import is_number
 from ensemblekit.errors import DataError
 
 SMALL_CHARACTERS = 1 << 19  # below this, starting DuckDB takes longer than the slow way
 CHUNK_CHARACTERS = 1 << 24
 _HEAD_CHARACTERS = 1 << 17
-_HEAD_LINES = 100
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
+_PADDED = re.compile(r' +"')
+_UTF8 = "utf-8-sig"
+_ENCODINGS = ["cp1252", "cp1251", "cp1253", "cp932", "cp949", "gb18030", "big5"]
+_ENCODINGS += ["utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _DELIMITERS = "\t;|,"  # a tie goes to the one that is rarer inside cells
 
 
@@ -36,24 +42,38 @@ class Delimited(Source):
         self._encoding = _encoding_of(file, options.encoding)
         with self._open() as stream:
             lines = stream.readlines(_HEAD_CHARACTERS)
-            lines += itertools.islice(stream, max(_HEAD_LINES - len(lines), 0))
-        if any("\0" in line for line in lines[:_HEAD_LINES]):
+            lines += itertools.islice(stream, max(HEAD_ROWS - len(lines), 0))
+        if lines and len(_CONTROL.findall(start := "".join(lines)[:2000])) > max(2, len(start) / 50):
             raise DataError(f"Cannot read {self.title}: it is not CSV, Parquet or a workbook.")
-        top = lines[:_HEAD_LINES]
+        top = lines[:HEAD_ROWS]
         self.delimiter = max(_DELIMITERS, key=lambda each: usual_width(_split(top, each)[0])[1])
-        padding = re.compile(r' +"|.*" +$')
-        self._padded = any(padding.match(cell) for row in _split(top, self.delimiter)[0] for cell in row)
+        # Spaces around quoted cells need the reader's forgiving mode.
+        self._padded = any(_PADDED.match(cell) for row in _split(top, self.delimiter)[0] for cell in row)
         self._padded |= any(f'" {self.delimiter}' in line for line in top)
         head, ends = _split(lines, self.delimiter, self._padded)
-        if not any(cell.strip() for row in head[:_HEAD_LINES] for cell in row):
+        if not any(cell.strip() for row in head[:HEAD_ROWS] for cell in row):
             raise DataError(f"There are no rows in {self.title}: it is empty.")
         layout = find_layout(head, expected, options.header, later)
         super().__init__(file.title, layout.width, layout.headers)
-        self.notes = layout.notes(head, self.title)
+        self.notes = notes = layout.notes(head, self.title)
+        if not options.encoding and not self._encoding.lower().startswith("utf"):
+            notes.append(
+                f"Read {self.title} as {self._encoding}. If its text looks wrong, name its `encoding`."
+            )
         self._skip = ends[layout.start - 1] if layout.start else 0
-        self._header = head[layout.top] if layout.headers else None
-        self._header_line = "\n" + lines[self._skip - 1].rstrip("\r\n") if layout.headers else None
+        self._header = head[layout.top] if layout.has_words else None
         self._sample = [row for row in head[layout.start :] if len(row) == self.width]
+
+    def read(self, wanted: Mapping[int, Want]) -> Block:
+        """Return all the rows, letting DuckDB read a large file in place if it needs no decoding."""
+        path = self._file.path
+        plain = self._encoding == _UTF8 and not self._file.is_packed and self._skip == self.named
+        if plain and self._suits_duckdb(wanted) and path.stat().st_size > SMALL_CHARACTERS:
+            with duck.connect(f"Cannot read {self.title}") as connection:
+                found = self._quick_reader(wanted).read(connection, path, header=self.named)
+            if found and not self._holds_header(found[1]):
+                return Block(0, *found)
+        return super().read(wanted)
 
     def blocks(self, wanted: Mapping[int, Want]) -> Iterator[Block]:
         start = 0
@@ -61,10 +81,17 @@ class Delimited(Source):
             quick = None
             while text := _read_chunk(stream):
                 found = None
-                if self._is_regular(text) and (quick or len(text) > SMALL_CHARACTERS) and wanted:
-                    quick = quick or ChunkReader(stack, self._sample, self.width, self.delimiter, wanted)
-                    found = quick.read(text)
-                for rows, columns in [found] if found else self._read_slowly(text, stream, wanted):
+                if len(text) > SMALL_CHARACTERS and self._suits_duckdb(wanted) and not _inside_quotes(text):
+                    if quick is None:
+                        quick = self._quick_reader(wanted)
+                        connection = stack.enter_context(duck.connect(f"Cannot read {self.title}"))
+                        chunk = stack.enter_context(duck.scratch_folder()) / "chunk"
+                    chunk.write_bytes(text.encode())
+                    found = quick.read(connection, chunk, header=False)
+                regular = found and not self._holds_header(found[1])
+                for rows, columns in (
+                    [found] if found and regular else self._read_slowly(text, stream, wanted)
+                ):
                     yield Block(start, rows, columns)
                     start += rows
         if not start:
@@ -76,10 +103,19 @@ class Delimited(Source):
                 return f"{self.title}, line {line}"
         return f"{self.title}, row {row + 1}"
 
-    def _is_regular(self, text: str) -> bool:
-        repeats_header = self._header_line is not None and self._header_line in "\n" + text[:10_000]
-        repeats_header = repeats_header or (self._header_line is not None and self._header_line in text)
-        return self.width > 1 and not self._padded and not repeats_header and not _inside_quotes(text)
+    def _suits_duckdb(self, wanted: Mapping[int, Want]) -> bool:
+        return bool(wanted) and self.width > 1 and not self._padded
+
+    def _quick_reader(self, wanted: Mapping[int, Want]) -> QuickReader:
+        return QuickReader(self._sample, self.width, self.delimiter, wanted)
+
+    def _holds_header(self, columns: Mapping[int, Column]) -> bool:
+        """Return whether the header may be among these rows, as it is where files were joined."""
+        header = self._header
+        if header is None or len(header) != self.width:
+            return False
+        words = [j for j in columns if header[j] and not is_number(header[j])]
+        return all(isinstance(column := columns[j], Coded) and header[j] in column.cells for j in words)
 
     def _read_slowly(
         self, text: str, stream: IO[str], wanted: Mapping[int, Want]
@@ -103,30 +139,33 @@ class Delimited(Source):
             lines, delimiter=self.delimiter, skipinitialspace=self._padded, strict=not self._padded
         )
         width, header, line = self.width, self._header, self._skip + 1
+        blanks = 0
         try:
             for row in reader:
-                if len(row) == width and row != header:
-                    yield line, row
-                elif row != header and any(cell.strip() for cell in row):
-                    if len(row) < width or any(cell.strip() for cell in row[width:]):
-                        row = self._completed(row, line)
-                    yield line, row[:width]
+                if width == 1:  # here a blank line is a gap, unless only blank lines follow
+                    yield from ((line - back, [""]) for back in range(blanks if row else 0, 0, -1))
+                    blanks = 0 if row else blanks + 1
+                if row != header and (len(row) == width or any(cell.strip() for cell in row)):
+                    yield line, row if len(row) == width else self._fitted(row, line)
                 line = self._skip + reader.line_num + 1
-                if stop is not None and reader.line_num >= stop:
+                if stop is not None and reader.line_num >= stop and not blanks:
                     return
         except csv.Error as error:
             raise DataError(
-                f"{self.title}, line {line}: a quotation mark is not closed, or a cell is too long ({error})."
+                f"{self.title}, line {line}: a quotation mark is out of place or not closed, or a cell is "
+                f"too long ({error})."
             ) from error
 
-    def _completed(self, row: list[str], line: int) -> list[str]:
-        """Return a row that lacks only cells with no header. Refuse any other ragged row."""
+    def _fitted(self, row: list[str], line: int) -> list[str]:
+        """Return a row whose only fault is its trailing delimiters. Refuse any other ragged row."""
+        if len(row) > self.width and not any(cell.strip() for cell in row[self.width :]):
+            return row[: self.width]
         if len(row) < self.width and self.headers and not any(self.headers[len(row) :]):
             return row + [""] * (self.width - len(row))
         raise DataError(
-            f"{self.title}, line {line}: this row has {len(row)} cell{'s' * (len(row) > 1)}, but the table has "
-            f"{self.width} columns. A cell that holds {self.delimiter!r} needs quotation marks, and a gap needs "
-            "its own delimiter."
+            f"{self.title}, line {line}: this row has {counted(len(row), 'cell')}, but there are "
+            f"{counted(self.width, 'column')}. A cell that holds {self.delimiter!r} needs quotation "
+            "marks, and an empty cell still needs its delimiter."
         )
 
     @contextlib.contextmanager
@@ -150,20 +189,23 @@ class Delimited(Source):
 def _encoding_of(file: File, declared: str | None) -> str:
     """Return the encoding, judging by the first bytes that are not ASCII."""
     with file.open() as stream:
-        block = first = stream.read(1 << 20)
-        while block and block.isascii() and b"\0" not in first[:100]:
+        block = stream.read(1 << 20)
+        wide = block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or block[:100].count(0) > 2
+        while block and block.isascii() and not wide:
             block = stream.read(1 << 20)
         block += stream.read(1 << 10)
-    if b"\0" not in first[:100]:
+    if not wide:
         with contextlib.suppress(UnicodeDecodeError):
             codecs.getincrementaldecoder("utf-8")().decode(block, final=len(block) < 1 << 20)
-            return "utf-8-sig"
+            return _UTF8
         block = b"\n".join(line for line in block.splitlines() if not line.isascii())
-    if declared:
+    if declared and not wide:
         return declared
     import chardet
 
-    return chardet.detect(block)["encoding"] or "utf-8-sig"
+    # A guess from a few accents is no better than chance, so the commonest code page gets those.
+    guess = chardet.detect(block, include_encodings=_ENCODINGS)
+    return guess["encoding"] if guess["encoding"] and guess["confidence"] >= 0.05 else "Windows-1252"
 
 
 def _split(lines: Sequence[str], delimiter: str, padded: bool = False) -> tuple[list[list[str]], list[int]]:

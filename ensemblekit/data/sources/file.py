@@ -38,6 +38,11 @@ class File:
                 with self.path.open("rb") as stream:
                     self._spool(stream)
 
+    @property
+    def is_packed(self) -> bool:
+        with self.open() as stream:
+            return isinstance(stream, gzip.GzipFile)
+
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """Yield the file's bytes, unpacked if it is gzipped."""

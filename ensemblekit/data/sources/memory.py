@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -81,7 +80,7 @@ def open_memory(data: Any, one_record: bool) -> Source:
             return open_memory(_dense(data), one_record) if whole else Matrix(data.tocsr())
         elif (frame := _as_frame(data)) is not None:
             return Columns(frame.columns, list(frame.iter_columns()), _from_narwhals)
-    array = _as_array(data, "data")
+    array = _as_array(data)
     if array.dtype.names:
         return Columns(array.dtype.names, [array.reshape(-1)[name] for name in array.dtype.names])
     if array.ndim == 1 and one_record:
@@ -89,7 +88,8 @@ def open_memory(data: Any, one_record: bool) -> Source:
     if array.ndim != 2:
         found = f"an array of shape {array.shape}" if array.ndim else type(data).__name__
         raise DataError(
-            f"The data must be a table of rows and columns (a 2-D array, a data frame or a path), not {found}."
+            f"The data must be a table of rows and columns (a 2-D array, a data frame or a path), "
+            f"not {found}."
             + (" Reshape your data with `reshape(-1, 1)` if it is one column." if array.ndim == 1 else "")
         )
     return Matrix(array)
@@ -98,8 +98,6 @@ def open_memory(data: Any, one_record: bool) -> Source:
 def vector(values: Any, role: str) -> Column:
     """Return a list, array, series or one-column frame as a column."""
     want: Want = "values" if role in ("weight", "exposure", "time") else "cells"
-    if isinstance(values, list) and not (values and _is_sequence(values[0])) and len(values) < 100:
-        return column_of(values)
     if _is(values, "pandas", "Series"):
         return _from_pandas(values, want)
     if not isinstance(values, np.ndarray | list | tuple | range):
@@ -124,7 +122,7 @@ def _is_sequence(value: object) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) > 0
 
 
-def _as_array(values: Any, role: str) -> Array:
+def _as_array(values: Any, role: str = "data") -> Array:
     if _is(values, "numpy.ma", "MaskedArray"):
         floats = values.dtype.kind == "f"
         return np.asarray(values.filled(np.nan) if floats else np.array(values.tolist(), object))
@@ -156,7 +154,7 @@ def _from_pandas(series: Any, want: Want) -> Column:
     if dtype.kind == "M" and getattr(series.dt, "tz", None) is not None:
         series = series.dt.tz_convert(None)
     if isinstance(series.dtype, np.dtype) and dtype.kind != "O":
-        return column_of(_as_array(series.to_numpy(), "data"))
+        return column_of(_as_array(series.to_numpy()))
     if dtype.kind in "iufb" and want == "values":
         return np.asarray(series.to_numpy(np.float64, na_value=np.nan))
     if dtype.kind == "m":
@@ -192,7 +190,6 @@ def _from_narwhals(series: Any, want: Want) -> Column:
     if series.implementation.is_pandas():
         return _from_pandas(series.to_native(), want)
     dtype = series.dtype
-    typed = partial(_as_array, role="data")
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         text = series.cast(nw.String)
         cells = text.drop_nulls().unique().to_list()
@@ -201,12 +198,12 @@ def _from_narwhals(series: Any, want: Want) -> Column:
         codes = text.replace_strict(cells, list(range(len(cells))), return_dtype=nw.Int32).fill_null(-1)
         return _with_nulls(codes.to_numpy(), cells, declared=dtype != nw.String)
     if dtype == nw.Datetime and dtype.time_zone:
-        return typed(series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy())
+        return _as_array(series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy())
     if dtype in (nw.Datetime, nw.Date, nw.Duration) or dtype.is_float():
-        return typed(series.to_numpy())
+        return _as_array(series.to_numpy())
     if dtype.is_numeric() or dtype == nw.Boolean:
         if not series.null_count() and dtype not in (nw.Decimal, nw.Int128):
-            return typed(series.to_numpy())
+            return _as_array(series.to_numpy())
         if want == "values":
-            return typed(series.cast(nw.Float64).to_numpy())
+            return _as_array(series.cast(nw.Float64).to_numpy())
     return column_of(series.to_list())

@@ -1,12 +1,13 @@
 """Parquet files."""
 
+import datetime
 from collections.abc import Mapping
 
 import numpy as np
 
 from ensemblekit.arrays import Array
+from ensemblekit.data import duck
 from ensemblekit.data.columns import Column, column_of
-from ensemblekit.data.sources import duck
 from ensemblekit.data.sources.base import Sliceable, Want
 from ensemblekit.data.sources.file import File
 
@@ -61,7 +62,7 @@ class Parquet(Sliceable):
                 if j in queries:
                     columns[j] = queries[j].column(fetched)
                 elif selected[j]:
-                    columns[j] = _unmasked(fetched.pop(f"v{j}"), self._types[j], want)
+                    columns[j] = _finished(fetched.pop(f"v{j}"), self._types[j], want)
                 else:  # exact decimals, times, lists: as Python values
                     cells = connection.execute(f"SELECT c{j} FROM {table}").fetchall()
                     columns[j] = column_of([cell for (cell,) in cells])
@@ -72,14 +73,16 @@ class Parquet(Sliceable):
         kind = self._types[j]
         if kind == "timestamp with time zone":
             return f"make_timestamp(epoch_us(c{j}))"
-        if kind == "interval":
+        if kind == "interval" and want == "values":
             return f"epoch(c{j})"
         if kind == "decimal" and want == "values":
             return f"c{j}::VARCHAR::DOUBLE"  # by way of text, to round as every other source does
         return f"c{j}" if kind in _NATIVE else None
 
 
-def _unmasked(values: Array, kind: str, want: Want) -> Column:
+def _finished(values: Array, kind: str, want: Want) -> Column:
+    if kind == "timestamp with time zone" and want == "cells":
+        return column_of([moment and moment.replace(tzinfo=datetime.UTC) for moment in values.tolist()])
     if kind == "date":
         values = values.astype("datetime64[D]")
     if not np.ma.is_masked(values):

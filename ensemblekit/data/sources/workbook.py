@@ -10,11 +10,11 @@ from ensemblekit.data.names import loose
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.sources.base import Source
 from ensemblekit.data.sources.file import File
-from ensemblekit.data.sources.layout import find_layout
+from ensemblekit.data.sources.layout import HEAD_ROWS, find_layout
 from ensemblekit.data.sources.memory import Columns
 from ensemblekit.errors import DataError, suggest
 
-_HEAD_ROWS = 100
+_VISIBLE = python_calamine.SheetVisibleEnum.Visible
 
 
 class Sheet(Columns):
@@ -22,12 +22,12 @@ class Sheet(Columns):
         self, title: str, cells: list[list[Any]], expected: Sequence[str], header: bool | None, later: bool
     ):
         numbered = [(i, row) for i, row in enumerate(cells, 1) if any(map(as_text, row))]
-        head = [[as_text(_plain(cell)) for cell in row] for _, row in numbered[:_HEAD_ROWS]]
+        head = [[as_text(_plain(cell)) for cell in row] for _, row in numbered[:HEAD_ROWS]]
         layout = find_layout(head, expected, header, later)
-        repeated = numbered[layout.top][1] if layout.headers else None
+        repeated = numbered[layout.top][1] if layout.has_words else None
         body = [(i, row) for i, row in numbered[layout.start :] if row != repeated]
         self._row_numbers = [i for i, _ in body]
-        series = [[row[j] for _, row in body] for j in range(layout.width)]
+        series = [[row[j] for _, row in body] for j in range(len(cells[0]))]
         # A table may start in any column.
         used = [j for j, each in enumerate(series) if head[layout.top][j] or any(map(as_text, each))]
         headers = layout.headers and [layout.headers[j] for j in used]
@@ -41,7 +41,7 @@ class Sheet(Columns):
 
 
 def open_workbook(file: File, options: DataOptions, expected: Sequence[str], later: bool) -> Source:
-    """Return the sheet that the options name, or else the first of those with most of the expected columns."""
+    """Return the sheet that the options name, or else the first with most of the expected columns."""
     try:
         with file.open() as stream:
             workbook = python_calamine.CalamineWorkbook.from_filelike(stream)
@@ -54,7 +54,7 @@ def open_workbook(file: File, options: DataOptions, expected: Sequence[str], lat
             )
         hidden = {each.name for each in workbook.sheets_metadata if each.visible != _VISIBLE}
         cells = {
-            name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            name: _cells_of(workbook.get_sheet_by_name(name, load_merged_cells=True))
             for name in sorted(names, key=hidden.__contains__)
         }
     except python_calamine.CalamineError as error:
@@ -70,14 +70,19 @@ def open_workbook(file: File, options: DataOptions, expected: Sequence[str], lat
     name = max(sheets, key=lambda name: len(wanted.intersection(map(loose, sheets[name].names.names))))
     sheet = sheets[name]
     if len(sheets) > 1:
-        sheet.notes = [
-            f"Read the sheet `{name}` of {file.title}. To read another, name it in `sheet`.",
-            *sheet.notes,
-        ]
+        note = f"Read the sheet `{name}` of {file.title}. To read another, name it in `sheet`."
+        sheet.notes = [note, *sheet.notes]
     return sheet
 
 
-_VISIBLE = python_calamine.SheetVisibleEnum.Visible
+def _cells_of(sheet: python_calamine.CalamineSheet) -> list[list[Any]]:
+    """Return a sheet's rows. A cell that is merged downwards speaks for every row that it spans."""
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if left == right:
+            for row in rows[top + 1 : bottom + 1]:
+                row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _plain(cell: Any) -> Any:

@@ -2,9 +2,10 @@
 
 import contextlib
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +18,11 @@ if TYPE_CHECKING:
 
 _MAX_KNOWN = 2000
 # It must never fetch an extension, nor spill into the working folder.
-_CONFIG = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
+_CONFIG: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "temp_directory": "",
+}
 
 
 @contextlib.contextmanager
@@ -35,6 +40,16 @@ def connect(failure: str, **config: int) -> Iterator["DuckDBPyConnection"]:
         if isinstance(error.__cause__, KeyboardInterrupt):  # DuckDB wraps Ctrl-C
             raise error.__cause__ from None
         raise
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="ensemblekit-") as folder:
+        yield Path(folder)
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def literal(text: str) -> str:
@@ -60,7 +75,8 @@ class TextQuery:
         if not self._known:
             return f"{name} AS {name}_rest"
         code = f"enum_code(TRY_CAST({name} AS ENUM({', '.join(map(literal, self._known))})))"
-        return f"coalesce({code}::SMALLINT + 1, 0) AS {name}_code, if({name}_code = 0, {name}, NULL) AS {name}_rest"
+        rest = f"if({name}_code = 0, {name}, NULL)"
+        return f"coalesce({code}::SMALLINT + 1, 0) AS {name}_code, {rest} AS {name}_rest"
 
     def column(self, fetched: dict[str, Array]) -> Coded:
         rest = fetched[f"{self._name}_rest"]

@@ -1,78 +1,74 @@
 """The quick way through a large text file."""
 
-import contextlib
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ensemblekit.arrays import Array
+from ensemblekit.data import duck
 from ensemblekit.data.columns import Column
-from ensemblekit.data.sources import duck
 from ensemblekit.data.sources.base import Want
 from ensemblekit.data.spelling import CODE, PLAIN_NUMBER, read_number
 
-_GAPS = ("NA", "N/A", "?", "null", "NULL")  # the commonest; any other sends the chunk's column back as text
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_GAPS = ("NA", "N/A", "?", "null", "NULL")  # the commonest; any other sends the column back as text
 _WHOLE = re.compile(r"-?\d+")
 _MANY = 100  # distinct fractions in a sample, which cannot be classes
 
 
-class ChunkReader:
-    """Splits chunks of text with DuckDB, and converts the columns that a sample shows to be plain numbers.
+class QuickReader:
+    """Splits text with DuckDB, and converts the columns that a sample shows to be plain numbers.
 
-    Every cell is read as text and checked, since DuckDB's own typing trusts a sample and would round 1.7 to 2.
+    Every cell is read as text and checked: DuckDB's own typing trusts a sample, and would round 1.7 to 2.
     """
 
     def __init__(
-        self,
-        stack: contextlib.ExitStack,
-        sample: Sequence[Sequence[str]],
-        width: int,
-        delimiter: str,
-        wanted: Mapping[int, Want],
+        self, sample: Sequence[Sequence[str]], width: int, delimiter: str, wanted: Mapping[int, Want]
     ) -> None:
-        self._connection = stack.enter_context(duck.connect("Cannot split the text"))
-        self._path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ensemblekit-")), "chunk")
         columns = ", ".join(f"c{j}: 'VARCHAR'" for j in range(width))
-        self._scan = (
-            f"read_csv({duck.file_literal(self._path)}, columns = {{{columns}}}, auto_detect = false, "
-            f"header = false, delim = {duck.literal(delimiter)}, quote = '\"', escape = '\"', strict_mode = true, "
-            "hive_partitioning = false, buffer_size = 2097152, max_line_size = 1048576)"
+        self._dialect = (
+            f"columns = {{{columns}}}, auto_detect = false, delim = {duck.literal(delimiter)}, quote = '\"', "
+            "escape = '\"', strict_mode = true, hive_partitioning = false, compression = 'none', "
+            "buffer_size = 2097152, max_line_size = 1048576"
         )
         self._cells = {j: [row[j] for row in sample] for j in wanted}
-        self._gaps = ", ".join(map(duck.literal, _GAPS))
         self._numbers = {j: query for j, want in wanted.items() if (query := self._number_query(j, want))}
 
-    def read(self, text: str) -> tuple[int, dict[int, Column]] | None:
-        """Return the number of rows in a chunk and its columns, or None if it is not strictly regular."""
+    def read(
+        self, connection: "DuckDBPyConnection", path: Path, header: bool
+    ) -> tuple[int, dict[int, Column]] | None:
+        """Return a UTF-8 file's number of rows and its columns, or None unless it is strictly regular."""
         import duckdb
 
-        self._path.write_bytes(text.encode())
+        scan = f"read_csv({duck.file_literal(path)}, header = {header}, {self._dialect})"
         try:
-            columns = self._fetch(list(self._cells))
-            unsure = [j for j in self._numbers if np.fmin.reduce(columns[j], initial=0) == -np.inf]
+            columns = self._fetch(connection, scan, list(self._cells))
+            unsure = [
+                j for j in self._numbers if np.fmin.reduce(np.asarray(columns[j]), initial=0) == -np.inf
+            ]
             for j in unsure:
                 del self._numbers[j]
-            columns |= self._fetch(unsure) if unsure else {}
-        except duckdb.InvalidInputException:
+            columns |= self._fetch(connection, scan, unsure) if unsure else {}
+        except duckdb.Error:
             return None
         return len(next(iter(columns.values()))), columns
 
-    def _fetch(self, positions: Sequence[int]) -> dict[int, Column]:
+    def _fetch(self, connection: "DuckDBPyConnection", scan: str, positions: list[int]) -> dict[int, Column]:
         texts = {j: duck.TextQuery(f"c{j}", self._cells[j], "") for j in positions if j not in self._numbers}
         parts = [texts[j].select() if j in texts else f"{self._numbers[j]} AS v{j}" for j in positions]
-        fetched: dict[str, Array] = self._connection.execute(
-            f"SELECT {', '.join(parts)} FROM {self._scan}"
-        ).fetchnumpy()
+        fetched: dict[str, Array] = connection.execute(f"SELECT {', '.join(parts)} FROM {scan}").fetchnumpy()
         return {
             j: texts[j].column(fetched) if j in texts else np.asarray(fetched[f"v{j}"]) for j in positions
         }
 
     def _number_query(self, j: int, want: Want) -> str | None:
         """Return SQL that gives a cell's number, NaN for a gap, and -inf if the cell needs a closer look."""
-        cells = {cell.strip() for cell in self._cells[j]} - {"", *_GAPS}
+        cells = set(map(str.strip, self._cells[j])) - {"", *_GAPS}
         if want == "cells" or not cells or not all(map(PLAIN_NUMBER.fullmatch, cells)):
             return None
         value = f"TRY_CAST(c{j} AS DOUBLE)"
@@ -83,4 +79,5 @@ class ChunkReader:
             value = f"if(contains(c{j}, '.') OR (c{j} >= '00' AND c{j} < '0:'), NULL, {value})"
         elif (want == "labels" and len(cells) < _MANY) or not any(np.isnan(read_number(c)[1]) for c in cells):
             return None
-        return f"coalesce({value}, if(c{j} IS NULL OR c{j} IN ({self._gaps}), 'nan', '-inf')::DOUBLE)"
+        gaps = ", ".join(map(duck.literal, _GAPS))
+        return f"coalesce({value}, if(c{j} IS NULL OR c{j} IN ({gaps}), 'nan', '-inf')::DOUBLE)"

@@ -1,0 +1,129 @@
+"""Measure reading and scoring tables: python benchmarks/reading.py [csv] [memory] [stream].
+
+csv: a clean file through `read_training`, against `pandas.read_csv`.
+memory: arrays and frames, which are converted with little or no copying.
+stream: peak memory while a file is read in batches and predictions are written, for N rows and 10 N.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ensemblekit.data import DataOptions, Drift, read_training, write_table
+from ensemblekit.targets import KINDS
+
+OPTIONS = DataOptions(target="y")
+
+
+def numbers(rows: int, width: int = 28) -> dict[str, np.ndarray]:
+    random = np.random.default_rng(0)
+    columns = {f"f{j}": random.normal(size=rows).round(6) for j in range(width)}
+    return columns | {"y": random.integers(2, size=rows)}
+
+
+def mixed(rows: int) -> dict[str, np.ndarray]:
+    random = np.random.default_rng(0)
+    columns = {f"count{j}": random.integers(10 ** (j + 1), size=rows) for j in range(3)}
+    for size in (3, 12, 40, 3000):
+        columns[f"kind{size}"] = np.array([f"kind {i}" for i in range(size)], object)[
+            random.integers(size, size=rows)
+        ]
+    return columns | numbers(rows, 3)
+
+
+def best(*runs: Callable[[], object], repeats: int = 3) -> list[float]:
+    """Return each run's shortest time. The runs take turns, so that a busy machine slows all alike."""
+    times = np.empty((repeats, len(runs)))
+    for repeat, i in np.ndindex(times.shape):
+        start = time.perf_counter()
+        runs[i]()
+        times[repeat, i] = time.perf_counter() - start
+    return times.min(axis=0).tolist()
+
+
+def time_csv(folder: Path, rows: int) -> None:
+    import pandas
+
+    path = folder / "clean.csv"
+    for make in (numbers, mixed):
+        for size in (rows // 100, rows // 10, rows):
+            write_table([make(size)], path)
+            ours, theirs = best(
+                lambda: read_training(path, OPTIONS, {}, KINDS), lambda: pandas.read_csv(path)
+            )
+            times = f"{ours:.3f} s, pandas {theirs:.3f} s, ratio {ours / theirs:.2f}"
+            print(f"{make.__name__:8}{size:>10,} rows: {times}")
+
+
+def time_memory(rows: int) -> None:
+    import pandas
+    import polars
+
+    random = np.random.default_rng(0)
+    for shape in ((1000, 10), (rows // 10, 28), (rows, 28)):
+        X, given = random.random(shape, np.float32), {"target": random.integers(2, size=shape[0])}
+        (seconds,) = best(partial(read_training, X, DataOptions(), given, KINDS), repeats=10)
+        print(f"array {shape}: {seconds * 1e3:.2f} ms")
+    encode, row = read_training(X, DataOptions(), given, KINDS).schema.encode, X[:1]
+    (seconds,) = best(lambda: [encode(row).rows for _ in range(10_000)], repeats=10)
+    print(f"encoding one row: {seconds * 100:.2f} microseconds")
+    for make in (numbers, mixed):
+        frame = pandas.DataFrame(make(rows))
+        frames = {"pandas": frame, "polars": polars.from_pandas(frame)}
+        if make is mixed:
+            frames["pandas categories"] = frame.astype({name: "category" for name in frame if "kind" in name})
+        for name, each in frames.items():
+            (seconds,) = best(partial(read_training, each, OPTIONS, {}, KINDS))
+            print(f"{make.__name__}, {name}, {rows:,} rows: {seconds * 1e3:.0f} ms")
+
+
+def measure_stream(folder: Path, rows: int) -> None:
+    batch = mixed(rows // 10)
+    write_table([mixed(10_000)], folder / "train.csv")
+    for suffix in ("csv", "parquet"):
+        for repeats in (10, 100):
+            write_table([batch] * repeats, folder / f"in.{suffix}")
+            print(f"{suffix:8}{rows // 10 * repeats:>11,} rows: ", end="", flush=True)
+            subprocess.run([sys.executable, __file__, "--score", folder / f"in.{suffix}"], check=True)
+
+
+def score(path: Path) -> None:
+    """Read and write as `predict` does, with no model in between, and print the peak memory (Linux)."""
+    schema = read_training(path.with_name("train.csv"), OPTIONS, {}, KINDS).schema
+    start = time.perf_counter()
+    batches = schema.batches(path, keep=["kind40"], drift=Drift())
+    write_table(
+        (each.kept | {"p_1": 1 / (1 + np.exp(each.table.matrix()[:, -1]))} for each in batches),
+        path.with_stem("out"),
+    )
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    print(f"{time.perf_counter() - start:.1f} s, peak {peak / 1024:.0f} MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=["csv", "memory", "stream"])
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--score", type=Path, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.score:
+        score(arguments.score)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        if "csv" in arguments.parts:
+            time_csv(Path(folder), arguments.rows)
+        if "memory" in arguments.parts:
+            time_memory(arguments.rows)
+        if "stream" in arguments.parts:
+            measure_stream(Path(folder), arguments.rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,123 @@
+import pickle
+
+import attrs
+import numpy as np
+import pandas as pd
+import pytest
+
+from ensemblekit.data import Drift
+from ensemblekit.data.sources import base
+from ensemblekit.errors import DataError, ModelFileError
+
+TRAIN = {"size": [1.5, 2.5, 3.5, 4.5], "code": ["007", "12", "A", "A"], "y": ["u", "v", "u", "v"]}
+
+
+@pytest.fixture
+def schema(read):
+    return read(TRAIN).schema
+
+
+def test_columns_match_by_name_or_else_by_position(schema, file):
+    record = {"other": 0, "code": "12", "size": 2}
+    later = [record, [record], pd.Series(record), file("CODE, Size \n12,2\n"), file("2,12\n"), [2, "12"]]
+    for data in (*later, np.array([2.0, 12]), pd.DataFrame([[2, 12]]), [[2, 12, "u"]]):
+        assert schema.encode(data).matrix().tolist() == [[2, 1]]
+    with pytest.raises(DataError, match=r"missing from the data: `size`\. Did you mean `sise`"):
+        schema.encode({"sise": 1, "code": "A"})
+    with pytest.raises(DataError, match=r"needs 2 columns .* has 5"):
+        schema.encode(np.zeros((1, 5)))
+
+
+def test_a_model_of_an_array_takes_a_frame_by_position(read):
+    schema = read(np.eye(2), [0, 1]).schema
+    assert schema.encode(pd.DataFrame({"x1": [3], "x2": [4]})).matrix().tolist() == [[3, 4]]
+    assert schema.encode({"x1": 3, "x0": 4}).matrix().tolist() == [[4, 3]]
+
+
+def test_names_that_differ_only_in_case_are_not_confused(read, tmp_path):
+    pd.DataFrame({"a": [1, 2], "A": [3, 4], "y": [0, 1]}).to_parquet(tmp_path / "t.parquet")
+    schema = read(tmp_path / "t.parquet").schema
+    assert schema.encode({"A": 5, "a": 6}).matrix().tolist() == [[6, 5]]
+    with pytest.raises(DataError, match="`A`"):
+        schema.encode({"a": 6})
+
+
+def test_a_batch_is_read_by_the_stored_types(schema, file):
+    np.testing.assert_array_equal(schema.encode(file("size,code\n,007\n,\n")).matrix()[:, 1], [0, np.nan])
+    retyped = pd.read_csv(file("size,code\n1,007\n1,12\n1,\n"))
+    np.testing.assert_array_equal(schema.encode(retyped).matrix()[:, 1], [0, 1, np.nan])
+    assert np.isnan(schema.encode({"size": 1, "code": "07"}).matrix()[0, 1])
+    with pytest.raises(DataError, match='line 3: column `size` held numbers in training, but has "12 kg"'):
+        schema.encode(file("size,code\n1,A\n12 kg,A\n"))
+
+
+def test_a_decimal_mark_is_remembered_until_a_file_shows_another(read, file):
+    schema = read(file("a;b;y\n1,5;2,5;0\n2,5;3,5;1\n")).schema
+    assert schema.encode(file("a;b\n1,234;1.234\n")).matrix().tolist() == [[1.234, 1234]]
+    assert schema.encode(file("a,b\n1.234,0.5\n")).matrix().tolist() == [[1.234, 0.5]]
+    mixed = read(file("a;b;y\n1,5;2.5;0\n2,5;3.5;1\n")).schema
+    assert mixed.encode(file("a;b\n1,234;0.5\n")).matrix().tolist() == [[1.234, 0.5]]
+
+
+def test_batches_keep_order_and_cells(orders, read, file, monkeypatch, tmp_path, either_reader):
+    monkeypatch.setattr(base, "BLOCK_CELLS", 200)
+    dataset = read(orders)
+    orders = orders.assign(ref=[f" 0{i} " for i in range(60)])
+    orders.to_parquet(tmp_path / "t.parquet", row_group_size=7)
+    for data in (orders, tmp_path / "t.parquet", file(orders.to_csv(index=False))):
+        batches = list(dataset.schema.batches(data, keep=["ref", "zip"]))
+        np.testing.assert_array_equal(np.vstack([b.table.matrix() for b in batches]), dataset.table.matrix())
+        for name in ("ref", "zip"):
+            assert np.concatenate([b.kept[name] for b in batches]).tolist() == orders[name].tolist()
+
+
+def test_no_rows_give_one_empty_batch(schema, file):
+    for data in (file("size,code\n"), pd.DataFrame(TRAIN)[:0]):
+        (batch,) = schema.batches(data, keep=["code"], drift=Drift())
+        assert batch.table.matrix().shape == (0, 2) and len(batch.kept["code"]) == 0
+
+
+def test_drift_is_judged_over_all_batches(schema):
+    drift = Drift()
+    schema.encode(TRAIN, drift=drift)
+    schema.encode({"size": None, "code": "NA"}, drift=drift)
+    assert drift.messages() == []
+    schema.encode({"size": [5, 450], "code": ["B", "B"]}, drift=drift)
+    unseen, far = drift.messages()
+    assert '`code` has categories not seen in training, such as "B", in 2 rows' in unseen
+    assert far == "Column `size` has 1 value far outside its training range of 1.5 to 4.5, such as 450."
+    schema.encode({"size": None, "code": "A"}, drift=(drift := Drift()))
+    assert drift.messages() == ["Column `size` is empty here, but was not in training."]
+
+
+def test_labelled_rows(schema):
+    dataset = schema.encode_labelled(TRAIN | {"y": ["v", "w", None, "u"]}, {})
+    assert dataset.target.values.tolist() == [1, -1, 0] and dataset.source_rows.tolist() == [0, 1, 3]
+    assert '"w" (row 1)' in dataset.notes[-1]
+    assert dataset.fingerprint != schema.fingerprint == schema.encode_labelled(TRAIN, {}).fingerprint
+    for given in ("z", ["v"] * 4):
+        renamed = schema.encode_labelled(TRAIN | {"z": ["v"] * 4}, {"target": given})
+        assert renamed.target.values.tolist() == [1] * 4
+
+
+def test_exposure_is_needed_to_predict(read):
+    schema = read({"a": [1, 2], "years": [1, 2], "y": [0, 3]}, exposure="years").schema
+    assert schema.encode({"a": 1, "years": 0.5}).exposure.tolist() == [0.5]
+    assert schema.encode(np.ones((2, 1)), exposure=[2, 3]).exposure.tolist() == [2, 3]
+    with pytest.raises(DataError, match="add a column `years`"):
+        schema.encode(np.ones((2, 1)))
+
+
+def test_a_schema_survives_pickling(schema):
+    copy = pickle.loads(pickle.dumps(schema))
+    assert copy == schema and copy.encode({"size": 2, "code": "A"}).matrix().tolist() == [[2, 2]]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"columns": ()}, {"columns": (1,)}, {"kind": "other"}, {"labels": ("u",)}, {"labels": ("u", "u")},
+     {"label_type": "int64"}, {"label_type": "V8"}, {"options": None}, {"profile": 3}, {"target": 1}],
+)  # fmt: skip
+def test_a_damaged_schema_is_refused(change, schema):
+    with pytest.raises(ModelFileError):
+        attrs.evolve(schema, **change)

@@ -1,0 +1,113 @@
+import csv
+import datetime
+import decimal
+import os
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from ensemblekit.data import write_table, writing
+from ensemblekit.data.sources import base
+from ensemblekit.errors import EnsembleKitError
+from ensemblekit.files import atomic_write, check_destination
+
+FORMULAS = ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x", "\t=A1", "--A1"]
+HARMLESS = ["-3", "+", "-", "-1.5e-3", "a=b", 'say "a,b"\nthen', " 007 ", "", "#1", "é", "a\\b"]
+
+
+@pytest.fixture(params=[writing.SMALL_BATCH, 0])
+def either_writer(request, monkeypatch):
+    monkeypatch.setattr(writing, "SMALL_BATCH", request.param)
+
+
+def test_csv_escapes_formulas_and_nothing_else(tmp_path, either_writer):
+    write_table([{"=name": np.array(FORMULAS)}, {"=name": HARMLESS}], path := tmp_path / "out.csv")
+    with path.open(newline="", encoding="utf-8") as file:
+        assert [cell for (cell,) in csv.reader(file)] == [
+            "'" + each for each in ["=name", *FORMULAS]
+        ] + HARMLESS
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.csv.gz", "out.parquet"])
+def test_values_round_trip(name, tmp_path, either_writer):
+    random = np.random.default_rng(0)
+    floats = random.normal(size=200) * 10.0 ** random.integers(-300, 300, 200)
+    columns = {"p": floats, "gappy": np.where(floats > 0, floats, np.nan), "n": np.arange(200) + 2**60}
+    columns |= {"flag": floats > 0, 'a "b"': np.where(floats > 0, "x", "y, z")}
+    path = tmp_path / name
+    write_table([{key: each[part] for key, each in columns.items()} for part in (np.s_[:9], np.s_[9:])], path)
+    if name.endswith("parquet"):
+        found = pd.read_parquet(path)
+    else:
+        found = pd.read_csv(path, sep="\t" if "tsv" in name else ",")
+    pd.testing.assert_frame_equal(found, pd.DataFrame(columns), check_exact=True)
+
+
+def test_parquet_keeps_kept_columns_as_they_are(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(base, "BLOCK_CELLS", 16)
+    moment = datetime.datetime(2024, 1, 2, 3, 4, 5)
+    values = {
+        "a": 1.5,
+        "text": "=1+1",
+        "big": 2**60 + 1,
+        "flag": True,
+        "day": moment.date(),
+        "moment": moment,
+        "zoned": moment.replace(tzinfo=datetime.UTC),
+        "money": decimal.Decimal("1.10"),
+        "list": [1, 2],
+    }
+    table = pa.table({name: [None, None, value, None, value] for name, value in values.items()})
+    pq.write_table(table, tmp_path / "in.parquet")
+    batches = read({"a": [1, 2], "y": [0, 1]}).schema.batches(tmp_path / "in.parquet", keep=list(values))
+    write_table((batch.kept for batch in batches), tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet").to_pydict() == table.to_pydict()
+
+
+def test_standard_output(capsys):
+    write_table([{"a": np.array([1, 2]), "b": np.array([None, "x"])}], None)
+    assert capsys.readouterr().out == "a,b\n1,\n2,x\n"
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_an_interruption_leaves_the_old_file_and_nothing_else(name, tmp_path):
+    def batches():
+        yield {"a": np.arange(3)}
+        raise KeyboardInterrupt
+
+    (path := tmp_path / name).write_text("old")
+    with pytest.raises(KeyboardInterrupt):
+        write_table(batches(), path)
+    assert path.read_text() == "old" and os.listdir(tmp_path) == [name]
+
+
+def test_a_full_disk_is_named(tmp_path):
+    with pytest.raises(EnsembleKitError, match="No space left"), atomic_write(tmp_path / "out"):
+        raise OSError(28, "No space left on device")
+    assert not os.listdir(tmp_path)
+
+
+def test_links_and_permissions_are_kept(tmp_path):
+    real, link, new, usual = (tmp_path / name for name in ("real", "link", "new", "usual"))
+    real.touch(0o600)
+    usual.touch()
+    link.symlink_to(real)
+    for path in (link, new):
+        with atomic_write(path) as temporary:
+            temporary.write_text("text")
+    assert link.is_symlink() and real.read_text() == "text" and real.stat().st_mode & 0o777 == 0o600
+    assert new.stat().st_mode == usual.stat().st_mode
+
+
+def test_a_bad_destination_is_found_before_any_work(tmp_path):
+    (data := tmp_path / "data.csv").touch()
+    (tmp_path / "alias.csv").symlink_to(data)
+    faults = {tmp_path: "a folder", tmp_path / "no" / "out": "no folder", tmp_path / "alias.csv": "an input"}
+    for path, message in faults.items():
+        with pytest.raises(EnsembleKitError, match=message):
+            check_destination(path, [np.eye(2), "a_spec_name", data])
+    check_destination(tmp_path / "out.csv", [data])
+    assert sorted(os.listdir(tmp_path)) == ["alias.csv", "data.csv"]
