@@ -94,7 +94,7 @@ def fit_dataset(
         job,
         validation=validation,
         callbacks=tuple(_for_user(callback, trained) for callback in callbacks),
-        resume=resume and resume.fitted,
+        resume=None if resume is None else resume.fitted,
     )
     with naming_rows(dataset), blame_parts():
         return trained(train(job).model)

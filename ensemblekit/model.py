@@ -159,7 +159,7 @@ class TrainedModel(Stored):
         """Each training row's outputs from the members that left it out, or NaN. They are not saved."""
         if self.ensemble is None or (held_out := self.ensemble.out_of_bag) is None:
             raise EnsembleKitError(
-                "This model has no out-of-bag outputs. Fit with `updater: {type: bootstrap, out_of_bag: true}`."
+                "This model has no out-of-bag outputs. Give the `bootstrap` updater `out_of_bag: true`."
             )
         return held_out
 
@@ -175,7 +175,7 @@ class TrainedModel(Stored):
     def _staged(self, table: Table) -> Iterator[Floats]:
         def stages(model: Model, table: Table) -> Iterator[Floats]:
             while isinstance(model, Encoded):
-                model, table = model.model, model.encoder.apply(table)
+                table, model = model.encoder.apply(table), model.model
             for outputs in (
                 model.staged(table) if isinstance(model, EnsembleModel) else [model.predict(table)]
             ):

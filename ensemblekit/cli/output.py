@@ -1,6 +1,7 @@
 """Results go to standard output, and notes to standard error. Users' text never steers the terminal."""
 
 import contextlib
+import io
 import json
 import math
 import re
@@ -61,12 +62,9 @@ def guarded_terminal() -> Iterator[None]:
     """Make all that the block prints inert, if it goes to a terminal. A pipe gets it unchanged."""
     terminal = sys.stdout
 
-    class Guard:
+    class Guard(io.TextIOBase):
         def write(self, text: str) -> int:
             return terminal.write(inert(text))
-
-        def __getattr__(self, name: str) -> Any:
-            return getattr(terminal, name)
 
     with contextlib.redirect_stdout(Guard() if terminal.isatty() else terminal):
         yield

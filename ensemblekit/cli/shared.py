@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import click
@@ -13,7 +14,7 @@ from ensemblekit.spec.sources import with_settings
 def _register(context: click.Context, _: click.Parameter, files: Sequence[str]) -> None:
     for file in files:
         module = registry.register(Path(file))
-        context.call_on_close(lambda module=module: registry.unregister(module))  # type: ignore[misc]
+        context.call_on_close(partial(registry.unregister, module))
         context.meta.setdefault(__name__, []).append(file)
 
 

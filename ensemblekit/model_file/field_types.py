@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import attrs
 import numpy as np
 
-from ensemblekit.options.annotations import annotation_of
+from ensemblekit.options.annotations import annotation_of, per_class
 from ensemblekit.parts.part import Part
 from ensemblekit.stored import stored_fields
 
@@ -23,7 +22,7 @@ class Field:
     holds: Check
 
 
-@cache
+@per_class
 def fields_of(cls: type) -> dict[str, Field]:
     """Return the fields that a file holds for this class. A part checks its own, when it is made."""
     fields = [

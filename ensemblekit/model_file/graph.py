@@ -137,7 +137,7 @@ class Writer:
     def _fields(self, value: Stored) -> dict[str, Any]:
         cls, written = type(value), {}
         if "__attrs_attrs__" not in vars(cls):
-            for name in getattr(value, "__dict__", ()):
+            for name in (*getattr(value, "__dict__", ()), *getattr(cls, "__dataclass_fields__", ())):
                 if name not in fields_of(cls) and not isinstance(getattr(cls, name, None), cached_property):
                     raise ValueError(f"`{cls.__name__}.{name}` is not a field of an `@attrs.frozen` class")
         for field in fields_of(cls).values():

@@ -3,12 +3,21 @@
 import inspect
 import re
 import sys
+from collections.abc import Callable
+from functools import cache
 from types import SimpleNamespace
-from typing import Any, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
 import attrs
 
 from ensemblekit.stored import Stored
+
+T = TypeVar("T")
+
+
+def per_class(function: Callable[[type], T]) -> Callable[[type], T]:
+    """Compute once for each class. This is `cache`, typed so that mypy takes a class as its argument."""
+    return cache(function)
 
 
 def init_fields(cls: type) -> list["attrs.Attribute[Any]"]:

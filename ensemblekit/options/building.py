@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -11,7 +10,7 @@ import attrs
 from ensemblekit import registry
 from ensemblekit.errors import SpecError, suggest
 from ensemblekit.options import forms
-from ensemblekit.options.annotations import annotation_of, init_fields, option_docs, summary_of
+from ensemblekit.options.annotations import annotation_of, init_fields, option_docs, per_class, summary_of
 from ensemblekit.options.forms import Fit, Form, Mismatch, OptionError, natural, shown, truth
 from ensemblekit.parts.learner import Learner
 from ensemblekit.parts.part import Part, Range
@@ -45,10 +44,10 @@ class Option:
         return default if default is attrs.NOTHING else _checked(object, self, default)
 
 
-@cache
+@per_class
 def options_of(cls: type) -> dict[str, Option]:
     """Return a class's options by name: its own first, and then those that it inherits."""
-    fields = sorted(init_fields(cls), key=lambda field: field.inherited)
+    fields = sorted(init_fields(cls), key=lambda field: getattr(field, "inherited", False))
     names = [field.alias or field.name for field in fields]
     return {
         name: Option(name, form_of(annotation_of(cls, field.name)), field)
@@ -82,7 +81,7 @@ def form_of(annotation: Any, bounds: Range | None = None) -> Form:
         return forms.Pairs(*map(form_of, arguments or (str, Any)))
     if issubclass(origin, os.PathLike):
         return forms.File()
-    if registry.role_of(origin):
+    if issubclass(origin, Part) and registry.role_of(origin):
         return Named(origin)
     return Group(origin) if attrs.has(origin) else forms.Instance(origin)
 
@@ -211,8 +210,10 @@ class Group(Form):
         return Fit(self._counted is not None and isinstance(natural(value), int))
 
     def convert(self, value: Any) -> Any:
-        if isinstance(value, self.cls | Mapping):
-            return value if isinstance(value, self.cls) else build(self.cls, value)
+        if isinstance(value, Mapping):
+            return build(self.cls, value)
+        if isinstance(value, self.cls):
+            return value
         if truth(value) is not None:
             return build(self.cls, {}) if truth(value) else None
         return build(self.cls, {self._counted and self._counted.name: value})

@@ -1,6 +1,7 @@
 """The forms that a plain option can take. Each checks a value, converts it, and describes itself."""
 
 import math
+import operator
 import os
 import re
 import reprlib
@@ -248,7 +249,9 @@ class Items(Form):
         items = sorted(value, key=str) if isinstance(value, Set) else list(value)
         if self.fixed and len(items) != len(self.forms):
             raise Mismatch(self, value)
-        return tuple(self.forms[index * self.fixed].take_at(index, item) for index, item in enumerate(items))
+        taken = tuple(self.forms[index * self.fixed].take_at(index, item) for index, item in enumerate(items))
+        unchanged = type(value) is tuple and all(map(operator.is_, value, taken))
+        return value if unchanged else taken  # a shared tuple stays shared
 
     def schema(self, definitions: dict[str, Any]) -> dict[str, Any]:
         items = [form.schema(definitions) for form in self.forms]

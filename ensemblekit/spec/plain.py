@@ -40,6 +40,16 @@ def to_plain(value: Any, defaults: bool = False, *, strict: bool = True) -> Any:
     return {"type": name or cls.__name__, **options} if options else name or cls.__name__
 
 
+def files_in(value: Any) -> list[os.PathLike[str]]:
+    """Return the files that a spec or part names, at any depth."""
+    if isinstance(value, os.PathLike):
+        return [value]
+    if _has_options(value):
+        value = _options(value, defaults=True)
+    inside = value.values() if isinstance(value, Mapping) else value if isinstance(value, tuple) else ()
+    return [file for each in inside for file in files_in(each)]
+
+
 def with_value(tree: Any, path: str, value: Any) -> Any:
     """Return `tree`, of parts or plain values, with the option at this dotted path replaced."""
 

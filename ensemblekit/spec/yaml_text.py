@@ -11,7 +11,7 @@ from ensemblekit.options.forms import DECIMAL, Place, Written
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 40
-MAX_VALUES = 100_000  # once aliases are expanded
+MAX_VALUES = 30_000  # once aliases are expanded
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map", "merge")}
 
@@ -103,7 +103,7 @@ class _Dumper(yaml.SafeDumper):
     """Also quotes text that only YAML 1.2 reads as a number, such as `1e3`."""
 
 
-_Dumper.add_implicit_resolver(_TAG + "float", re.compile(f"(?:{DECIMAL.pattern})$"), list("-+.0123456789"))  # type: ignore[no-untyped-call]
+_Dumper.add_implicit_resolver(_TAG + "float", re.compile(f"(?:{DECIMAL.pattern})$"), list("-+.0123456789"))
 
 
 def write_yaml(value: Any) -> str:

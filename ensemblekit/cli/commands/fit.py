@@ -14,6 +14,7 @@ from ensemblekit.cli import output, shared
 from ensemblekit.data import Dataset, write_table
 from ensemblekit.data.columns import counted
 from ensemblekit.files import check_destination
+from ensemblekit.spec.plain import files_in
 
 _MOST_NAMES = 12  # listed for each type of column
 
@@ -65,7 +66,7 @@ def command(
     SPEC is a bundled spec's name or a YAML file. DATA is a table, or - for standard input.
     """
     chosen = shared.read_spec(spec, settings)
-    inputs = [spec, data, test, validation, *shared.plugin_files()]
+    inputs = [spec, data, test, validation, *files_in(chosen), *shared.plugin_files()]
     _check_outputs({"--out": out, "--oof": oof, "--checkpoint": checkpoint}, inputs, resume)
     if no_estimate and (oof or folds):
         raise click.UsageError("--oof and --folds need the fits that --no-estimate skips.")

@@ -1,0 +1,210 @@
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ensemblekit as ek
+from ensemblekit.cli import main, output
+
+FIT = "fit random_forest penguins.csv --target species --set model.rounds=5"
+PLUGIN = '''
+import ensemblekit as ek
+
+@ek.register
+class LogCosh(ek.Loss):
+    """A smooth absolute error."""
+
+    def value(self, y, scores):
+        return np.logaddexp(scores - y, y - scores)
+
+    def gradient(self, y, scores):
+        return np.tanh(scores - y)
+
+import numpy as np
+'''
+
+
+@pytest.fixture
+def run(folder, capsys):
+    def run(line, status=0):
+        found = main(line.split())
+        printed = capsys.readouterr()
+        assert found == status, printed.err
+        return printed
+
+    return run
+
+
+def process(*arguments, **options):
+    return subprocess.run([sys.executable, *arguments], stderr=subprocess.PIPE, text=True, **options)
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def test_fit_reports_held_out_figures_and_saves_a_model_of_all_rows(run):
+    printed = run(f"{FIT} --out m.ek --oof oof.csv --json")
+    result, truth = json.loads(printed.out), pd.read_csv("penguins.csv").species
+    assert result["held_out"] and result["baseline"]["accuracy"] == pytest.approx(152 / 344)
+    assert result["metrics"]["accuracy"] == pytest.approx((pd.read_csv("oof.csv").prediction == truth).mean())
+    assert "classification, 3 classes" in printed.err and "category (2): island, sex" in printed.err
+    ek.fit(ek.as_spec("random_forest").override({"model.rounds": 5}), "penguins.csv", "species").save("p.ek")
+    assert Path("m.ek").read_bytes() == Path("p.ek").read_bytes()
+
+
+def test_test_rows_are_measured_and_never_affect_the_model(run):
+    pd.read_csv("penguins.csv").sample(50, random_state=0).to_csv("test.csv", index=False)
+    tested = json.loads(run(f"{FIT} --out a.ek --test test.csv --json").out)
+    assert json.loads(run(f"{FIT} --out b.ek --no-estimate --json").out)["metrics"] == {}
+    assert Path("a.ek").read_bytes() == Path("b.ek").read_bytes()
+    assert json.loads(run("evaluate a.ek test.csv --json").out)["metrics"] == tested["metrics"]
+
+
+def test_training_rows_are_never_passed_off_as_a_test(run):
+    printed = run(f"{FIT} --test penguins.csv --out m.ek")
+    assert "holds the training rows" in printed.err and "held out in 5 folds" in printed.out
+    assert "not held out" in run("evaluate m.ek penguins.csv").out
+
+
+def test_without_out_no_file_is_replaced(run):
+    Path("model.ek").write_text("mine")
+    assert "model-2.ek" in run(f"{FIT} --no-estimate").err
+    assert Path("model.ek").read_text() == "mine" and ek.load("model-2.ek").rounds == 5
+
+
+def test_a_fit_can_be_continued(run):
+    run(f"{FIT} --no-estimate --out short.ek")
+    run(f"{FIT} --no-estimate --set model.rounds=8 --out resumed.ek --resume short.ek --checkpoint short.ek")
+    run(f"{FIT} --no-estimate --set model.rounds=8 --out whole.ek")
+    assert run("predict resumed.ek penguins.csv").out == run("predict whole.ek penguins.csv").out
+
+
+def test_predict_writes_kept_columns_then_predictions(run):
+    run(f"{FIT} --out m.ek --no-estimate")
+    printed = run("predict m.ek penguins.csv --keep year --keep island").out
+    written = pd.read_csv(io.StringIO(printed))
+    assert list(written) == ["year", "island", "prediction", "p_Adelie", "p_Chinstrap", "p_Gentoo"]
+    np.testing.assert_allclose(written.iloc[:, 3:], ek.load("m.ek").predict_proba("penguins.csv"), 1e-12)
+    assert run("predict m.ek penguins.csv --keep year --keep island --strict").out == printed
+    run("predict m.ek penguins.csv --out p.parquet")
+    assert list(pd.read_parquet("p.parquet").prediction) == list(written.prediction)
+
+
+def test_drift_is_reported_and_strict_refuses_it(run, folder):
+    run(f"{FIT} --out m.ek --no-estimate")
+    Path("new.csv").write_text(Path("penguins.csv").read_text().replace("Dream", "Atlantis"))
+    assert "Atlantis" in run("predict m.ek new.csv --out p.csv").err
+    before = files(folder)
+    assert "Atlantis" in run("predict m.ek new.csv --out p.csv --strict", 1).err
+    assert run("predict m.ek new.csv --strict", 1).out == "" and files(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("fitt", 2, "Did you mean `fit`"),
+        ("fit bagging penguins.csv --target specis", 1, "Did you mean `species`"),
+        ("fit bagging absent.csv --target a --set model.round=1", 1, "Did you mean `rounds`"),
+        (f"{FIT} --out penguins.csv", 1, "also an input"),
+        (f"{FIT} --out no/m.ek", 1, "no folder"),
+        (f"{FIT} --out a --oof a", 2, "the same file"),
+        (f"{FIT} --test absent.csv", 1, "absent.csv"),
+        (f"{FIT} --test penguins.csv --validation penguins.csv", 2, "must not affect"),
+        (f"{FIT} --threads 0", 1, "`threads`"),
+        (f"{FIT} --plugin absent.py", 1, "absent.py"),
+        ("predict penguins.csv penguins.csv", 1, "not an ensemblekit model"),
+        ("evaluate absent.ek penguins.csv", 1, "absent.ek"),
+        ("check penguins.csv", 1, "A spec is a mapping"),
+        ("specs adabost", 1, "Did you mean `adaboost`"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_changes_no_file(run, folder, line, status, message):
+    before = files(folder)
+    assert message in run(line, status).err
+    assert files(folder) == before
+
+
+def test_a_model_that_is_read_is_never_written_over(run):
+    run(f"{FIT} --out m.ek --no-estimate")
+    Path("old.yaml").write_text("model: {combiner: mean, learner: [tree, {type: saved, path: m.ek}]}")
+    assert "also an input" in run("fit old.yaml penguins.csv --target species --out m.ek", 1).err
+    assert "also an input" in run("predict m.ek penguins.csv --out m.ek", 1).err
+
+
+def test_a_plugin_file_serves_specs_listings_and_model_files(run):
+    Path("my_loss.py").write_text(PLUGIN)
+    spec = "boosting_tree --set model.loss=log_cosh --set model.rounds=3"
+    assert "no loss `log_cosh`" in run(f"check {spec}", 1).err
+    run(f"fit {spec} penguins.csv --target bill_depth_mm --no-estimate --out m.ek --plugin my_loss.py")
+    assert "log_cosh (from my_loss)  A smooth absolute error." in run("--plugin my_loss.py plugins").out
+    assert "my_loss:log_cosh" in run("schema --plugin my_loss.py").out
+    command = "-m", "ensemblekit", "predict", "m.ek", "penguins.csv", "--out", "p.csv"
+    assert "--plugin my_loss.py" in process(*command).stderr
+    assert process(*command, "--plugin", "my_loss.py").returncode == 0
+
+
+def test_a_printed_spec_is_the_bundled_one(run):
+    for line in ("specs cascade", "check cascade --resolved"):
+        assert ek.Spec.from_yaml(run(line).out) == ek.as_spec("cascade")
+
+
+def test_users_text_cannot_steer_the_terminal(run, monkeypatch):
+    Path("odd.csv").write_text(
+        Path("penguins.csv").read_text().replace("island", "\x1b[2J[red]").replace("Gentoo", "G\x1b[5m")
+    )
+    assert "\\x1b[2J[red]" in run("fit stump odd.csv --target species --out m.ek").err
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert "\x1b" not in run("predict m.ek odd.csv").out
+
+
+def test_a_terminal_gets_a_progress_bar(run, monkeypatch):
+    monkeypatch.setattr(output, "_PATIENCE", 0)
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    assert "5/5" not in run(f"{FIT} --no-estimate").err
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "5/5" in run(f"{FIT} --no-estimate").err
+
+
+def test_an_interrupted_save_leaves_the_old_file(run, folder, monkeypatch):
+    def interrupt(descriptor):
+        raise KeyboardInterrupt
+
+    Path("m.ek").write_text("old")
+    before = files(folder)
+    monkeypatch.setattr(os, "fsync", interrupt)
+    for out in ("--out m.ek", ""):
+        assert "Interrupted." in run(f"{FIT} {out}", 130).err
+    assert files(folder) == before
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_and_a_closed_pipe_end_cleanly():
+    with open("/dev/full", "w") as full:
+        result = process("-m", "ensemblekit", "specs", stdout=full)
+    assert (result.returncode, result.stderr) == (1, "Error: the output: No space left on device.\n")
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = process("-m", "ensemblekit", "specs", stdout=writer)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (1, "")
+
+
+def test_looking_and_loading_import_nothing_heavy(run):
+    run(f"{FIT} --out m.ek --no-estimate")
+    script = """
+import sys, ensemblekit, ensemblekit.cli
+for line in ["--help", "check cascade", "specs", "plugins", "schema"]:
+    assert not ensemblekit.cli.main(line.split())
+ensemblekit.load("m.ek")
+print({"numba", "duckdb", "pandas", "scipy", "sklearn", "rich"} & set(sys.modules), file=sys.stderr)
+"""
+    assert process("-c", script, stdout=subprocess.DEVNULL).stderr == "set()\n"
