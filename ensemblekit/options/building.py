@@ -1,5 +1,6 @@
 """Make parts from plain values. YAML, dicts and Python's keywords all come through here."""
 
+import difflib
 import os
 from collections.abc import Collection, Mapping, Sequence
 from types import NoneType, UnionType
@@ -101,7 +102,7 @@ def check_names(cls: type, given: Collection[Any], *, complete: bool = True) -> 
     options = options_of(cls)
     for name in given:
         if name not in options:
-            hint = suggest(name, options) or " It has none."
+            hint = suggest(str(name).lower(), options) or " It has none."
             if "__attrs_attrs__" not in vars(cls) and name in vars(cls).get("__annotations__", ()):
                 hint = f" To make it one, put `@attrs.frozen` above `class {cls.__name__}`."
             raise OptionError(f"{_title(cls)} has no option `{name}`.{hint}", (str(name),))
@@ -167,20 +168,22 @@ class Named(Form):
             raise OptionError(str(error), ("type",)) from None
 
     def _untyped(self, given: Mapping[Any, Any]) -> type[Part]:
+        """Return the class of a mapping with no `type`, or say what was probably meant."""
         if self.base not in registry.ROLES:
             return self.base
         names = sorted(entry.name for entry in registry.entries(self.base))
-        if self.base is Learner and ("learner" in given or not given.keys() & set(names)):
+        keys = [str(key) for key in given]
+        hint = suggest("", names)
+        if self.base is Learner:
             ensemble = registry.find(Learner, "ensemble", registry.OWN_PACKAGE)
-            if not given or given.keys() & options_of(ensemble).keys() - options_of(Learner).keys():
+            if set(keys) & (options_of(ensemble).keys() - options_of(Learner).keys()):
                 return ensemble
-        if meant := next((key for key in given if key in names), None):
-            hint = f" Write `{{type: {meant}, ...}}`."
-        else:
-            hint = " Only an ensemble, which has a `learner`, needs none." * (self.base is Learner)
-        near = [str(key) for key in given if suggest(key, ["type", "learner"]).startswith(" Did")]
-        hint = f" `{near[0]}` is no option.{suggest(near[0], ['type', 'learner'])}" if near else hint
-        raise OptionError(f"This needs a `type`, naming {self}.{hint or suggest('', names)}", tuple(near[:1]))
+            hint = " Or, for an ensemble, give a `learner` and an `updater` or `combiner`."
+        if meant := [key for key in keys if key in names]:
+            hint = f" Write `{{type: {meant[0]}, ...}}`."
+        elif meant := difflib.get_close_matches("type", keys, 1, 0.7):
+            hint = f" Did you mean `type` by `{meant[0]}`?"
+        raise OptionError(f"This needs a `type`, naming {self}.{hint}", tuple(meant[:1]))
 
     def _choices(self, definitions: dict[str, Any]) -> list[dict[str, Any]]:
         choices = []
@@ -274,7 +277,7 @@ def _checked(cls: type, option: Option, value: Any) -> Any:
             for form in getattr(error.form, "forms", [error.form])
             for choice in getattr(form, "choices", ())
         ]
-        hint = suggest(error.value, choices) if isinstance(error.value, str) else ""
+        hint = suggest(error.value.lower(), choices) if isinstance(error.value, str) else ""
         message = f"`{name}` of {_title(cls, 'the')} must be {error.form}, not {shown(error.value)}."
         raise OptionError(message + hint * hint.startswith(" Did"), error.place) from None
 

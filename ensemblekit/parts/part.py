@@ -39,7 +39,7 @@ class Range:
 
     def __str__(self) -> str:
         bounds = [(name, bound) for name, bound in attrs.asdict(self).items() if bound is not None]
-        return " and ".join(f"{name.replace('_', ' ')} {bound:,.12g}" for name, bound in bounds) or "finite"
+        return " and ".join(f"{name.replace('_', ' ')} {bound:,}" for name, bound in bounds) or "finite"
 
 
 Count = Annotated[int, Range(at_least=1, at_most=10**9)]

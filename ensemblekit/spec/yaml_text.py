@@ -12,8 +12,16 @@ from ensemblekit.options.forms import DECIMAL, Place, Written
 MAX_BYTES = 2**20
 MAX_DEPTH = 40
 MAX_VALUES = 30_000  # once aliases are expanded
+_NO_BREAK, _NO_BREAK_HINT = "\xa0", "YAML does not take a no-break space for a space"
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map", "merge")}
+
+
+class _Fault(yaml.MarkedYAMLError):
+    """Valid YAML that a spec may not be."""
+
+    def __init__(self, problem: str, mark: Any) -> None:
+        super().__init__(problem=problem, problem_mark=mark)
 
 
 class _Loader(yaml.SafeLoader):
@@ -26,7 +34,7 @@ class _Loader(yaml.SafeLoader):
         event = self.peek_event()  # type: ignore[no-untyped-call]
         _check_limits(self.depth, self.values, event.start_mark)
         if (tag := getattr(event, "tag", None)) and tag not in _PLAIN_TAGS:
-            raise _fault(f"a spec holds plain values, so it cannot use the tag `{tag}`", event.start_mark)
+            raise _Fault(f"a spec holds plain values, so it cannot use the tag `{tag}`", event.start_mark)
         node = super().compose_node(parent, index)
         if tag == _TAG + "str" and isinstance(node, yaml.ScalarNode):
             node.style = "'"
@@ -82,9 +90,11 @@ class Document:
         lines: dict[str, int] = {}
         for key, value in sorted(node.value, key=lambda pair: pair[0].tag != _TAG + "merge"):
             if not isinstance(key, yaml.ScalarNode):
-                raise _fault("a key must be a name", key.start_mark)
+                raise _Fault("a key must be a name", key.start_mark)
+            if key.value.startswith(_NO_BREAK) and not key.style:
+                raise _Fault(_NO_BREAK_HINT, key.start_mark)
             if key.value in lines:
-                raise _fault(
+                raise _Fault(
                     f"duplicate key `{key.value}`, first given on line {lines[key.value]}", key.start_mark
                 )
             lines[key.value] = key.start_mark.line + 1
@@ -94,37 +104,43 @@ class Document:
                 continue
             for merged in reversed(value.value if isinstance(value, yaml.SequenceNode) else [value]):
                 if not isinstance(merged, yaml.MappingNode):
-                    raise _fault("`<<` merges only mappings", key.start_mark)
+                    raise _Fault("`<<` merges only mappings", key.start_mark)
                 values |= self._plain(merged, place, self._marks[place], depth + 1)
         return values
 
 
 class _Dumper(yaml.SafeDumper):
-    """Also quotes text that only YAML 1.2 reads as a number, such as `1e3`."""
+    """Also quotes what only YAML 1.2 reads as a number, such as `1e3`, and escapes what is unprintable."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar(_TAG + "str", data, None if data.isprintable() else '"')
 
 
+_Dumper.add_representer(str, _Dumper.represent_str)
 _Dumper.add_implicit_resolver(_TAG + "float", re.compile(f"(?:{DECIMAL.pattern})$"), list("-+.0123456789"))
 
 
 def write_yaml(value: Any) -> str:
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=100)
+    return yaml.dump(
+        value, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=100, allow_unicode=True
+    )
 
 
 def _check_limits(depth: int, values: int, mark: Any) -> None:
     if depth > MAX_DEPTH:
-        raise _fault(f"a spec may be nested at most {MAX_DEPTH} deep, and no alias may contain itself", mark)
+        raise _Fault(f"a spec may be nested at most {MAX_DEPTH} deep, and no alias may contain itself", mark)
     if values > MAX_VALUES:
-        raise _fault(f"a spec may hold at most {MAX_VALUES:,} values, with its aliases expanded", mark)
-
-
-def _fault(problem: str, mark: Any) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+        raise _Fault(f"a spec may hold at most {MAX_VALUES:,} values, with its aliases expanded", mark)
 
 
 def _explained(error: yaml.MarkedYAMLError) -> str:
     if "'\\t'" in (error.problem or ""):
         return "YAML does not allow a tab here. Use spaces."
-    if error.context is None:
+    if isinstance(error, _Fault):
         return f"{error.problem}."
+    if _NO_BREAK in (getattr(error.problem_mark, "buffer", None) or ""):
+        return f"{error.problem}. {_NO_BREAK_HINT}."
+    if error.context is None:
+        return f"this is not valid YAML: {error.problem}."
     line = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
     return f"this is not valid YAML: {error.context}{line}, {error.problem}."

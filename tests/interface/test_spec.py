@@ -68,7 +68,14 @@ def test_yaml_and_python_say_the_same():
         ("version: 1", "version: 2", "1:1: This release reads specs of `version` 1"),
         ("version: 1", "rounds: 2", "1:1: `rounds` belongs under `model`"),
         ("version: 1", "target: y", "1:1: The spec has no key `target`. It belongs under `data`"),
-        ("type: gradient", "typ: gradient", "8:17: This needs a `type`, naming an updater. `typ` is no"),
+        (
+            "type: gradient",
+            "typ: gradient",
+            "8:17: This needs a `type`, naming an updater. Did you mean `type`",
+        ),
+        ("type: gradient, ", "", "8:7: This needs a `type`, naming an updater. Choose from"),
+        ("- stump", "- STUMP", "6:7: There is no learner `STUMP`. Did you mean `stump`?"),
+        ("  combiner: mean\n  ", "\xa0 combiner: mean\n", "4:1: YAML does not take a no-break space"),
         ("[id]", "!!python/object/apply:os.getcwd []", "2:29: a spec holds plain values"),
         ("[id]", "[id", "2:32: this is not valid YAML"),
     ],
@@ -91,6 +98,15 @@ def test_the_task_narrows_the_kinds():
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
     (path := tmp_path / "spec.yaml").write_text(NESTED, encoding=encoding, newline=newline)
     assert ek.as_spec(str(path)) == ek.Spec.from_yaml(NESTED)
+
+
+def test_any_column_name_round_trips():
+    chance = random.Random(0)
+    pieces = ["1e3", "null", "no", "<<", "~", "é", "\x85", "\u2028", "\0", "\xa0", *"=:#-'\" \n\t"]
+    for _ in range(150):
+        name = "".join(chance.choices(pieces, k=chance.randrange(4)))
+        spec = ek.Spec(Tree(monotone={name: 1}), {"target": name, "drop": [name]})
+        assert ek.Spec.from_yaml(spec.to_yaml()) == spec
 
 
 def test_aliases_and_merges():
