@@ -1,11 +1,20 @@
 """The built-in parts. They load through an entry point and use only the public API, as any plugin does."""
 
 import ensemblekit as ek
+from ensemblekit_plugins.combiners.calibrated import Calibrated
 from ensemblekit_plugins.combiners.cascade import Cascade
+from ensemblekit_plugins.combiners.conformal import Conformal
 from ensemblekit_plugins.combiners.median import Median
+from ensemblekit_plugins.combiners.mixture import Mixture
+from ensemblekit_plugins.combiners.rejection import Rejection
+from ensemblekit_plugins.combiners.selection import Selection
+from ensemblekit_plugins.combiners.stacking import Stacking
 from ensemblekit_plugins.combiners.sums import Bagging, Mean, Sum, Vote
+from ensemblekit_plugins.combiners.threshold import Threshold
 from ensemblekit_plugins.learners.knn import Knn
 from ensemblekit_plugins.learners.linear import Linear
+from ensemblekit_plugins.learners.saved import Saved
+from ensemblekit_plugins.learners.scikit_learn import Sklearn
 from ensemblekit_plugins.learners.tree import Stump, Tree
 from ensemblekit_plugins.losses.classification import Exponential, Log
 from ensemblekit_plugins.losses.regression import Absolute, Huber, Quantile, Squared
@@ -18,10 +27,12 @@ from ensemblekit_plugins.updaters.adaboost import AdaBoost, Gentle, Samme, Samme
 from ensemblekit_plugins.updaters.adaboost_r2 import AdaBoostR2
 from ensemblekit_plugins.updaters.bootstrap import Bootstrap
 from ensemblekit_plugins.updaters.each import Each
+from ensemblekit_plugins.updaters.em import Em
 from ensemblekit_plugins.updaters.gradient import Gradient, LogitBoost
 from ensemblekit_plugins.updaters.hard_rows import HardRows
 from ensemblekit_plugins.updaters.reweighting import Reweighting
 from ensemblekit_plugins.updaters.stagewise import Stagewise
+from ensemblekit_plugins.updaters.viola_jones import ViolaJones
 
 __all__ = [
     "Absolute",
@@ -29,8 +40,11 @@ __all__ = [
     "AdaBoostR2",
     "Bagging",
     "Bootstrap",
+    "Calibrated",
     "Cascade",
+    "Conformal",
     "Each",
+    "Em",
     "Exponential",
     "Gamma",
     "Gentle",
@@ -43,21 +57,29 @@ __all__ = [
     "LogitBoost",
     "Mean",
     "Median",
+    "Mixture",
     "Pca",
     "Poisson",
     "Quantile",
     "RandomFeatures",
     "Ranks",
+    "Rejection",
     "Reweighting",
     "Samme",
     "SammeR",
+    "Saved",
     "Scale",
+    "Selection",
+    "Sklearn",
     "Squared",
+    "Stacking",
     "Stagewise",
     "Stump",
     "Sum",
+    "Threshold",
     "Tree",
     "Tweedie",
+    "ViolaJones",
     "Vote",
 ]
 
@@ -67,6 +89,8 @@ def ensemblekit_learners() -> dict[str, type[ek.Learner]]:
     return {
         "knn": Knn,
         "linear": Linear,
+        "saved": Saved,
+        "sklearn": Sklearn,
         "stump": Stump,
         "tree": Tree,
     }
@@ -94,6 +118,7 @@ def ensemblekit_updaters() -> dict[str, type[ek.Part]]:
         "adaboost_r2": AdaBoostR2,
         "bootstrap": Bootstrap,
         "each": Each,
+        "em": Em,
         "gentle": Gentle,
         "gradient": Gradient,
         "hard_rows": HardRows,
@@ -101,6 +126,7 @@ def ensemblekit_updaters() -> dict[str, type[ek.Part]]:
         "samme": Samme,
         "samme_r": SammeR,
         "stagewise": Stagewise,
+        "viola_jones": ViolaJones,
     }
 
 
@@ -108,10 +134,17 @@ def ensemblekit_updaters() -> dict[str, type[ek.Part]]:
 def ensemblekit_combiners() -> dict[str, type[ek.Combiner]]:
     return {
         "bagging": Bagging,
+        "calibrated": Calibrated,
         "cascade": Cascade,
+        "conformal": Conformal,
         "mean": Mean,
         "median": Median,
+        "mixture": Mixture,
+        "rejection": Rejection,
+        "selection": Selection,
+        "stacking": Stacking,
         "sum": Sum,
+        "threshold": Threshold,
         "vote": Vote,
     }
 

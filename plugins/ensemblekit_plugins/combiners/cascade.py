@@ -1,7 +1,7 @@
 """The confidence cascade: a row goes from stage to stage until one is sure of it."""
 
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 import attrs
 import numpy as np
@@ -54,7 +54,7 @@ class Stages(ek.Model):
             stage[rows] += 1
         return stage
 
-    def diagnostics(self) -> dict[str, dict[str, Any]]:
+    def diagnostics(self) -> ek.Tables:
         reached, _, answered, right = self.shares.T
         columns = {
             "stage": self.names,
@@ -126,11 +126,7 @@ class Cascade(ek.Combiner):
                 thresholds = _fit_thresholds(outputs, rows.take(judged), self.accuracy_loss)
             judged, ask = _recalling(record, thresholds)
             rows, judged_on = rows.take(judged), "held-out"
-        shares, truth = np.zeros((len(stages), 4)), truth_of(rows)
-        for stage, (reached, answers, sure) in enumerate(_pass_along(ask, thresholds, len(rows))):
-            right, weights = answers.argmax(axis=1) == truth[reached], rows.weights[reached]
-            shares[stage] = [weights[among].sum() for among in (slice(None), right, sure, right & sure)]
-        shares /= shares[0, 0] or 1
+        shares = _tally(ask, thresholds, rows)
         return Stages(stages, thresholds, member_names(task.recipe, len(stages)), shares, judged_on)
 
     def shorten(self, model: ek.Model, record: ek.Record, recipe: ek.Recipe) -> Stages:
@@ -145,6 +141,21 @@ class Cascade(ek.Combiner):
     def member_weights(self, model: ek.Model, record: ek.Record) -> Floats:
         assert isinstance(model, Stages)
         return model.shares[:, 2]
+
+    def diagnose(self, model: ek.EnsembleModel, rows: ek.Rows) -> ek.Tables:
+        own = model.combined
+        assert isinstance(own, Stages)
+        shares = _tally(_asking(own.stages, rows.table), own.thresholds, rows)
+        return attrs.evolve(own, shares=shares, judged_on="these").diagnostics()
+
+
+def _tally(ask: Ask, thresholds: Floats, rows: ek.Rows) -> Floats:
+    shares, truth = np.zeros((len(thresholds) + 1, 4)), truth_of(rows)
+    for stage, (reached, answers, sure) in enumerate(_pass_along(ask, thresholds, len(rows))):
+        right, weights = answers.argmax(axis=1) == truth[reached], rows.weights[reached]
+        shares[stage] = [weights[among].sum() for among in (slice(None), right, sure, right & sure)]
+    shares /= shares[0, 0] or 1
+    return shares
 
 
 def _recalling(record: ek.Record, thresholds: Floats) -> tuple[Ints, Ask]:

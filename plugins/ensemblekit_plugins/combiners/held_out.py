@@ -1,8 +1,11 @@
 """What the combiners that are fitted to held-out outputs share."""
 
+import math
+from collections.abc import Callable
 from functools import reduce
 from typing import Annotated
 
+import attrs
 import numpy as np
 
 import ensemblekit as ek
@@ -47,3 +50,73 @@ def require_probabilities(part: ek.Part, learners: tuple[ek.Learner, ...]) -> No
                 "Put it under the combiner `calibrated`.",
                 "learner",
             )
+
+
+def check_metric(metric: ek.Metric, recipe: ek.Recipe) -> None:
+    if recipe.kind not in metric.kinds:
+        raise ek.SpecError(f"The metric `{ek.name_of(metric)}` is not for {recipe.kind}.", "combiner")
+    if metric.needs_probabilities:
+        require_probabilities(metric, recipe.learners)
+
+
+def cost_of(metric: ek.Metric, rows: ek.Rows) -> Callable[[Floats, Ints | None], float]:
+    """Return the metric of outputs and labels as a figure to lower. By default, a label is the likeliest."""
+
+    def cost(outputs: Floats, labels: Ints | None) -> float:
+        if labels is None and isinstance(rows.target, ek.Classes):
+            labels = outputs.argmax(axis=1)
+        figure = metric.measure(ek.Outcome(truth_of(rows), outputs, rows.weights, labels))
+        return math.inf if math.isnan(figure) else -figure if metric.higher_is_better else figure
+
+    return cost
+
+
+@attrs.frozen(kw_only=True)
+class OverOne(ek.Combiner):
+    """The base of combiners that adjust a single learner by its held-out outputs.
+
+    Options:
+        folds: The folds that give held-out outputs.
+    """
+
+    folds: Folds = 5
+    keeps_monotone = True
+
+    def held_out_folds(self) -> int:
+        return self.folds
+
+    def check(self, recipe: ek.Recipe) -> None:
+        if len(recipe.learners) != 1 or recipe.rounds != 1:
+            raise ek.SpecError(
+                f"`{ek.name_of(self)}` takes one learner, fitted once. To give it several, or `rounds`, "
+                "make those an ensemble, and give that as the `learner`.",
+                "combiner",
+            )
+
+
+@attrs.frozen(eq=False)
+class Around(ek.Model):
+    """A model that does whatever the one inside it does, until a subclass says otherwise."""
+
+    model: ek.Model
+
+    def predict(self, table: ek.Table) -> Floats:
+        return self.model.predict(table)
+
+    def scores(self, table: ek.Table) -> Floats:
+        return self.model.scores(table)
+
+    def decide(self, outputs: Floats) -> Ints:
+        return self.model.decide(outputs)
+
+    def trees(self) -> ek.Trees | None:
+        return self.model.trees()
+
+    def score_trees(self) -> ek.Trees | None:
+        return self.model.score_trees()
+
+    def extra_outputs(self, table: ek.Table) -> dict[str, ek.Array]:
+        return self.model.extra_outputs(table)
+
+    def diagnostics(self) -> ek.Tables:
+        return self.model.diagnostics()

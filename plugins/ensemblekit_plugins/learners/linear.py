@@ -1,7 +1,5 @@
 """A generalised linear model with a ridge penalty, under any loss."""
 
-from typing import Any
-
 import attrs
 import numpy as np
 
@@ -44,7 +42,7 @@ class LinearModel(ek.Model):
     def predict(self, table: ek.Table) -> Floats:
         return self.loss.outputs(self.scores(table), self.kind)
 
-    def diagnostics(self) -> dict[str, dict[str, Any]]:
+    def diagnostics(self) -> ek.Tables:
         terms = np.vstack([self.intercepts, self.coefficients]).T
         titles = [f"coefficient for {label}" for label in self.labels] or ["coefficient"]
         return {

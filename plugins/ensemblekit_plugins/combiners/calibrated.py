@@ -1,0 +1,86 @@
+"""Calibration: of the rows that are given 0.8, about 80% should be of that class."""
+
+from typing import Literal
+
+import attrs
+import numpy as np
+
+import ensemblekit as ek
+from ensemblekit import Floats
+from ensemblekit_plugins.combiners.held_out import Around, OverOne, cost_of, held_out, truth_of
+from ensemblekit_plugins.combiners.threshold import Threshold
+from ensemblekit_plugins.numeric.calibration import Isotonic, Sigmoid, fit_isotonic, fit_sigmoid
+
+
+@attrs.frozen(eq=False)
+class CalibratedModel(Around):
+    curve: Sigmoid | Isotonic
+    floor: float | None  # stands in for a probability of zero; None if the model has only scores
+    brier: Floats  # before and after
+
+    def predict(self, table: ek.Table) -> Floats:
+        answers = self.model.scores(table) if self.floor is None else self.model.predict(table)
+        return self.curve(evidence_of(answers, self.floor))
+
+    def scores(self, table: ek.Table) -> Floats:
+        return np.log(self.predict(table).clip(1e-300))
+
+    def trees(self) -> None:
+        return None
+
+    def score_trees(self) -> None:
+        return None
+
+    def diagnostics(self) -> ek.Tables:
+        table = {"probabilities": ("as fitted", "calibrated"), "held-out brier": self.brier}
+        return {**self.model.diagnostics(), "Calibration": table}
+
+
+def evidence_of(answers: Floats, floor: float | None) -> Floats:
+    """Return a column for each class: the logarithms of probabilities, or with no `floor` the scores."""
+    if floor is not None:
+        return np.log(answers.clip(floor))
+    return np.hstack([np.zeros_like(answers), answers]) if answers.shape[1] == 1 else answers
+
+
+def floor_of(probabilities: Floats) -> float:
+    """Return half the least probability that was not zero: "never" means only a little less than that."""
+    return max(float(probabilities[probabilities > 0].min()) / 2, 1e-300)
+
+
+@attrs.frozen(kw_only=True)
+class Calibrated(OverOne):
+    """Correct one learner's probabilities by its held-out outputs, or make probabilities of its scores.
+
+    Options:
+        method: `sigmoid` fits one temperature, and a shift for each class (Platt 1999). `isotonic` fits any
+            rising curve (Zadrozny and Elkan 2002), and wants a thousand rows or more.
+    """
+
+    method: Literal["sigmoid", "isotonic"] = "sigmoid"
+    kinds = ("classification",)
+
+    def gives_probabilities(self, recipe: ek.Recipe) -> bool:
+        return True
+
+    def fit(self, record: ek.Record, task: ek.Task) -> ek.Model:
+        judged, (answers,) = held_out(record, scores=True)
+        rows, learner = task.job.take(judged), task.learner(0)
+        floor = floor_of(answers) if learner.abilities("classification").probabilities else None
+        evidence = evidence_of(answers, floor)
+        curve = (fit_sigmoid if self.method == "sigmoid" else fit_isotonic)(
+            evidence, truth_of(rows), rows.weights
+        )
+        before, after, cost = (
+            held_out(record)[1][0],
+            curve(evidence),
+            cost_of(ek.create(ek.Metric, "brier"), rows),
+        )
+        model = CalibratedModel(
+            record.members[0].model, curve, floor, np.array([cost(before, None), cost(after, None)])
+        )
+        while isinstance(learner, ek.Ensemble) and isinstance(learner.combiner, OverOne):
+            if isinstance(learner.combiner, Threshold):  # it was fitted to the old probabilities
+                return learner.combiner.around(model, after, rows)
+            learner = learner.recipe("classification").learners[0]
+        return model

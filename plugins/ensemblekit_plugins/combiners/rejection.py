@@ -1,0 +1,84 @@
+"""The rejection cascade: any stage may say no, and only a row that passes them all is positive."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+import ensemblekit as ek
+from ensemblekit import Floats, Ints
+from ensemblekit_plugins.combiners.calibrated import evidence_of
+from ensemblekit_plugins.combiners.held_out import Around
+from ensemblekit_plugins.numeric.calibration import Sigmoid
+
+
+@attrs.frozen(eq=False)
+class Sieve(Around):
+    """One stage, and what it did to the held-out rows that reached it."""
+
+    positive: int
+    threshold: float  # a row passes if its probability of being positive is at least this
+    figures: dict[str, float]
+    if_rejected: float  # the chance that a row which it rejects is positive after all
+    if_passed: Sigmoid  # and that of a row which it passes, by its evidence
+    floor: float
+
+    def passes(self, outputs: Floats) -> ek.Mask:
+        return outputs[:, self.positive] >= self.threshold
+
+    def verify(self) -> None:
+        if self.positive not in (0, 1):
+            raise ValueError("a stage's positive class does not exist")
+
+
+@attrs.frozen(eq=False)
+class Sieves(ek.Model):
+    stages: tuple[Sieve, ...]
+
+    def predict(self, table: ek.Table) -> Floats:
+        chances, waiting = np.empty(len(table)), np.arange(len(table))
+        for stage, chance in zip(self.stages, self._if_rejected(), strict=True):
+            outputs = stage.predict(table if len(waiting) == len(table) else table.take(waiting))
+            chances[waiting], passed = chance, stage.passes(outputs)
+            if not len(waiting := waiting[passed]):
+                break
+        else:
+            final = stage.if_passed(evidence_of(outputs[passed], stage.floor))[:, stage.positive]
+            chances[waiting] = final.clip(chance * (1 + 2e-6))
+        return np.stack([1 - chances, chances] if stage.positive else [chances, 1 - chances], axis=1)
+
+    def decide(self, outputs: Floats) -> Ints:
+        """A row that passed every stage is more probable than any that did not, if not always likely."""
+        positive, cut = self.stages[0].positive, self._if_rejected()[-1] * (1 + 1e-6)
+        return np.where(outputs[:, positive] > cut * outputs.sum(axis=1), positive, 1 - positive)
+
+    def diagnostics(self) -> ek.Tables:
+        columns: dict[str, Any] = {"stage": np.arange(1, len(self.stages) + 1)}
+        columns["threshold"] = np.array([stage.threshold for stage in self.stages])
+        for name in self.stages[0].figures:
+            columns[name.replace("_", " ")] = np.array([stage.figures[name] for stage in self.stages])
+        return {"Rejection stages, on held-out rows": columns}
+
+    def verify(self) -> None:
+        if not self.stages:
+            raise ValueError("a cascade has no stage")
+
+    def _if_rejected(self) -> Floats:
+        return np.maximum.accumulate([stage.if_rejected for stage in self.stages]).clip(max=0.5)
+
+
+@attrs.frozen
+class Rejection(ek.Combiner):
+    """Call a row positive only if every stage passes it. Most rows leave early (Viola and Jones 2001)."""
+
+    kinds = ("classification",)
+    updater = "viola_jones"
+
+    def check(self, recipe: ek.Recipe) -> None:
+        if recipe.updater.combiner != "rejection":
+            raise ek.SpecError(
+                "`rejection` needs thresholds, which the updater `viola_jones` fits.", "updater"
+            )
+
+    def combine(self, record: ek.Record, recipe: ek.Recipe) -> Sieves:
+        return Sieves(tuple(each.model for each in record.members if isinstance(each.model, Sieve)))

@@ -1,0 +1,143 @@
+"""Stacking: one more learner, fitted to what the members said about rows that they had not seen."""
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+import ensemblekit as ek
+from ensemblekit import Array, Floats, Ints
+from ensemblekit_plugins.combiners.held_out import Folds, held_out, member_names
+from ensemblekit_plugins.learners.linear import Linear
+
+_FLOOR = 1e-3  # added to a probability, so that a member's flat "never" is no outlier to the top learner
+
+
+@attrs.frozen(eq=False)
+class StackInputs(ek.Stored):
+    """How the members' answers become the top learner's table."""
+
+    forms: tuple[str, ...]  # what each member gives: "numbers", "probabilities" or "scores"
+    features: tuple[ek.Feature, ...]
+    passthrough: bool
+
+    def table(self, answers: Sequence[Floats], table: ek.Table) -> ek.Table:
+        columns = [_evidence(own, form) for own, form in zip(answers, self.forms, strict=True)]
+        return table.with_values(
+            np.hstack([*columns, table.matrix()] if self.passthrough else columns), self.features
+        )
+
+
+def _evidence(answers: Floats, form: str) -> Floats:
+    """Return one column for numbers or for two classes, and otherwise one for each class."""
+    if form == "probabilities":
+        answers = np.log(answers + _FLOOR)
+    return answers[:, 1:] - answers[:, :1] if answers.shape[1] == 2 else answers
+
+
+@attrs.frozen(eq=False)
+class Stack(ek.Model):
+    members: tuple[ek.Model, ...]
+    inputs: StackInputs
+    top: ek.Model
+    names: tuple[str, ...]
+    weights: Floats | None  # if the top is linear
+    intercept: Floats | None  # if the prediction is just this plus the members' weighted sum
+
+    def predict(self, table: ek.Table) -> Floats:
+        return self.top.predict(self._lifted(table))
+
+    def scores(self, table: ek.Table) -> Floats:
+        return self.top.scores(self._lifted(table))
+
+    def decide(self, outputs: Floats) -> Ints:
+        return self.top.decide(outputs)
+
+    def extra_outputs(self, table: ek.Table) -> dict[str, Array]:
+        return {} if self.weights is not None else self.top.extra_outputs(self._lifted(table))
+
+    def trees(self) -> ek.Trees | None:
+        if self.weights is None or self.intercept is None:
+            return None
+        return ek.Trees.weighted_sum(
+            [each.trees() for each in self.members], self.weights.tolist(), self.intercept
+        )
+
+    def diagnostics(self) -> ek.Tables:
+        if self.weights is None:
+            return self.top.diagnostics()
+        return {"Stacking weights": {"member": self.names, "weight": self.weights}}
+
+    def _lifted(self, table: ek.Table) -> ek.Table:
+        pairs = zip(self.members, self.inputs.forms, strict=True)
+        answers = [each.scores(table) if form == "scores" else each.predict(table) for each, form in pairs]
+        return self.inputs.table(answers, table)
+
+
+@attrs.frozen(kw_only=True)
+class Stacking(ek.Combiner):
+    """Fit a learner to the members' held-out numbers or log-probabilities (Wolpert 1992).
+
+    Options:
+        learner: The learner on top.
+        folds: The folds that give held-out outputs.
+        passthrough: Let the learner on top see the table's own columns too.
+    """
+
+    learner: ek.Learner = attrs.Factory(Linear)
+    folds: Folds = 5
+    passthrough: bool = False
+
+    def held_out_folds(self) -> int:
+        return self.folds
+
+    def gives_probabilities(self, recipe: ek.Recipe) -> bool:
+        return self.learner.abilities(recipe.kind).probabilities
+
+    def check(self, recipe: ek.Recipe) -> None:
+        self.learner.check(recipe.kind)
+        if self.learner.abilities(recipe.kind).monotone:
+            raise ek.SpecError(
+                "The members could break a monotone constraint of the learner on top.", "combiner"
+            )
+
+    def fit(self, record: ek.Record, task: ek.Task) -> Stack:
+        rows, answers = held_out(record, scores=True)
+        target, names = task.job.target, member_names(task.recipe, len(answers))
+        job = task.member_job(-2, learner=self.learner, rows=rows)
+        if isinstance(target, ek.Classes):
+            able = (task.learner(k).abilities(target.kind).probabilities for k in range(len(names)))
+            forms = tuple("probabilities" if each else "scores" for each in able)
+            suffixes = [f", {label}" for label in target.labels] if target.outputs > 2 else [""]
+        else:
+            forms, suffixes = ("numbers",) * len(names), [""]
+        features = tuple(ek.Feature(f"member {name}{suffix}") for name in names for suffix in suffixes)
+        inputs = StackInputs(forms, features + job.table.features * self.passthrough, self.passthrough)
+        table = inputs.table(answers, job.table)
+        top = ek.train(attrs.evolve(job, table=table)).model
+
+        weights = intercept = None
+        if isinstance(linear := self.learner, Linear) and not linear.transform:
+            weights, intercept = _read_linear(top, table, len(names), len(suffixes))
+            if self.passthrough or target.kind != "regression" or (linear.loss and linear.loss.has_link):
+                intercept = None
+        return Stack(tuple(each.model for each in record.members), inputs, top, names, weights, intercept)
+
+    def member_weights(self, model: ek.Model, record: ek.Record) -> Floats:
+        assert isinstance(model, Stack)
+        return super().member_weights(model, record) if model.weights is None else model.weights
+
+
+def _read_linear(top: ek.Model, table: ek.Table, members: int, width: int) -> tuple[Floats, Floats]:
+    """Return each member's weight in a linear model, and the intercept, by moving one input at a time.
+
+    With many classes, a weight is how far the member's evidence for a class lifts that class above the rest.
+    """
+    count = members * width
+    steps = np.abs(table.matrix()[:, :count]).max(axis=0) + 1e-100
+    probes = np.zeros((count + 1, len(table.features)))
+    probes[np.arange(count), np.arange(count)] = steps
+    scores = top.scores(ek.Table.of(probes, table.features))
+    slopes = ((scores[:-1] - scores[-1]) / steps[:, None]).reshape(members, width, width)
+    own = np.trace(slopes, axis1=1, axis2=2)
+    return own if width == 1 else (own - slopes.sum(axis=(1, 2)) / width) / (width - 1), scores[-1]

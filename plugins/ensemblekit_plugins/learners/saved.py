@@ -1,0 +1,147 @@
+"""A saved model as a member, used as it is."""
+
+import contextlib
+from pathlib import Path
+
+import attrs
+import numpy as np
+
+import ensemblekit as ek
+from ensemblekit import Floats, Ints
+
+
+@attrs.frozen(eq=False)
+class Reused(ek.Model):
+    """A model of another table, whose columns, categories and classes are found in this one by name."""
+
+    model: ek.Model
+    features: tuple[ek.Feature, ...]  # the model's own
+    table_features: tuple[ek.Feature, ...]
+    columns: Ints  # where the table has each of the model's
+    # For a column that is coded differently, (2, values): this table's values, sorted, and the model's.
+    recodings: tuple[Floats | None, ...]
+    places: Ints  # where each of the model's outputs goes
+    outputs: int
+
+    def predict(self, table: ek.Table) -> Floats:
+        outputs = np.zeros((len(table), self.outputs))
+        outputs[:, self.places] = self.model.predict(self._translated(table))
+        return outputs
+
+    def scores(self, table: ek.Table) -> Floats:
+        own = self.model.scores(self._translated(table))
+        if np.array_equal(self.places, np.arange(self.outputs)):
+            return own
+        own = np.hstack([-own / 2, own / 2]) if own.shape[1] == 1 else own
+        scores: Floats = np.repeat(own.min(axis=1, keepdims=True) - 1, self.outputs, axis=1)
+        scores[:, self.places] = own
+        return scores
+
+    def decide(self, outputs: Floats) -> Ints:
+        return self.places[self.model.decide(outputs[:, self.places])]
+
+    def trees(self) -> ek.Trees | None:
+        same = all(each is None for each in self.recodings) and np.array_equal(
+            self.places, range(self.outputs)
+        )
+        trees = self.model.trees() if same else None
+        return trees and trees.renumbered(self.columns, self.table_features)
+
+    def extra_outputs(self, table: ek.Table) -> dict[str, ek.Array]:
+        return self.model.extra_outputs(self._translated(table))
+
+    def diagnostics(self) -> ek.Tables:
+        return self.model.diagnostics()
+
+    def verify(self) -> None:
+        if not len(self.features) == len(self.columns) == len(self.recodings):
+            raise ValueError("a saved member does not say where each of its columns is")
+        if not np.isin(self.columns, np.arange(len(self.table_features))).all():
+            raise ValueError("a saved member's column does not exist")
+
+    def _translated(self, table: ek.Table) -> ek.Table:
+        values = table.select(self.columns).matrix()  # a copy
+        for j, recoding in enumerate(self.recodings):
+            if recoding is not None:
+                ours, theirs = np.append(recoding, [[np.inf], [np.nan]], axis=1)
+                at = np.searchsorted(ours, values[:, j]).clip(max=len(ours) - 1)
+                values[:, j] = np.where(ours[at] == values[:, j], theirs[at], np.nan)
+        return table.with_values(values, self.features)
+
+
+@attrs.frozen(kw_only=True)
+class Saved(ek.Learner):
+    """A model that was trained earlier. It is not fitted again, and is copied into the new model's file.
+
+    Options:
+        path: Its file. In a spec file, a relative path starts from that file's folder.
+        probabilities: Say false for a classifier that has only labels and scores.
+    """
+
+    path: Path
+    probabilities: bool = True
+
+    def validate(self) -> None:
+        if self.columns is not None or self.transform:
+            raise ek.SpecError("A saved model has its own columns, so it takes no `columns` or `transform`.")
+
+    def abilities(self, kind: ek.Kind) -> ek.Abilities:
+        # The file is not opened here, since a model that holds this spec must load without it.
+        return ek.Abilities(
+            gaps=True,
+            categories=True,
+            gradients=True,
+            probabilities=self.probabilities or kind == "regression",
+        )
+
+    def fit(self, job: ek.Job) -> Reused:
+        store, target = job.table.store, job.target
+        saved = store.derive((Saved, self.path), lambda: ek.load(self.path))
+        if isinstance(target, ek.Gradients):
+            raise ek.SpecError("A saved model is not fitted again, so it cannot follow a loss's gradients.")
+        if saved.schema.kind != target.kind:
+            raise ek.SpecError(f"{self.path} is a model for {saved.schema.kind}, not for {target.kind}.")
+        if target.kind == "classification" and self.probabilities and not saved.has_probabilities:
+            raise ek.SpecError(f"{self.path} has no probabilities. Say so, with `probabilities: false`.")
+        if saved.schema.needs_exposure != (store.exposure is not None):
+            raise ek.SpecError(f"{self.path} and this fit must both have an `exposure`, or neither.")
+        holds_out = job.folds or len(job) < len(store.values) or store.origin is not None
+        if holds_out and store.fingerprint == saved.schema.fingerprint:
+            raise ek.DataError(
+                f"{self.path} was trained on these very rows, so none of them can be held out from it. "
+                "Combine it on other rows, or use a combiner that fits nothing, such as `mean`."
+            )
+        features, theirs = job.table.features, saved.schema.features
+        position = {feature.name: j for j, feature in enumerate(features)}
+        if absent := [feature.name for feature in theirs if feature.name not in position]:
+            hint = ek.suggest(absent[0], position)
+            raise ek.DataError(f"{self.path} needs the column `{absent[0]}`, which is no feature here.{hint}")
+        columns = np.array([position[feature.name] for feature in theirs], np.intp)
+        recodings = tuple(_recoding(features[j], own) for j, own in zip(columns, theirs, strict=True))
+        places = self._places(saved.schema.labels, target)
+        return Reused(saved.fitted, theirs, features, columns, recodings, places, target.outputs)
+
+    def _places(self, labels: tuple[str, ...], target: ek.Classes | ek.Numbers) -> Ints:
+        if isinstance(target, ek.Numbers):
+            return np.zeros(1, np.intp)
+        try:
+            return np.array([target.code_of(label) for label in labels], np.intp)
+        except ek.SpecError as error:
+            raise ek.DataError(f"{self.path} predicts a class that this table lacks. {error}") from None
+
+
+def _recoding(ours: ek.Feature, theirs: ek.Feature) -> Floats | None:
+    """Pair a column's values in two tables. Either may have read it as numbers or as categories."""
+    if ours.categories == theirs.categories:
+        return None
+    if ours.categories is None or theirs.categories is None:
+        pairs = []
+        for code, name in enumerate(ours.categories or theirs.categories or ()):
+            with contextlib.suppress(ValueError):  # any other category is a gap
+                pairs.append((float(name), code) if ours.categories is None else (code, float(name)))
+        if not pairs:
+            raise ek.DataError(f"The column `{ours.name}` is numbers in one table and text in the other.")
+    else:
+        known = {name: code for code, name in enumerate(theirs.categories)}
+        pairs = [(code, known[name]) for code, name in enumerate(ours.categories) if name in known]
+    return np.array(sorted(pairs), float).reshape(-1, 2).T.copy()
