@@ -106,6 +106,7 @@ __all__ = [
     "derive_seed",
     "equal_weights",
     "evaluate",
+    "export",
     "fit",
     "fit_filler",
     "flat",
@@ -133,6 +134,7 @@ _LAZY = {
     "Evaluation": "ensemblekit.evaluation",
     "cross_validate": "ensemblekit.evaluation",
     "evaluate": "ensemblekit.evaluation",
+    "export": "ensemblekit.onnx",
     "load": "ensemblekit.model_file",
     "trusted_types": "ensemblekit.model_file",
     "predict": "ensemblekit.predicting",
@@ -143,6 +145,7 @@ if TYPE_CHECKING:
     from ensemblekit.checkpoint import Checkpoint
     from ensemblekit.evaluation import Evaluation, cross_validate, evaluate
     from ensemblekit.model_file import load, trusted_types
+    from ensemblekit.onnx import export
     from ensemblekit.predicting import predict, predict_batches
 else:
 
