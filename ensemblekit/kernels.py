@@ -22,13 +22,14 @@ from numba.core import cgutils, event
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Flags, compile_extra
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, register_model
 
 from ensemblekit.threads import ARGUMENTS, BOARD_WIDTH, DISMISSED, SHARES, TASK, team
 
 Function = Callable[..., Any]
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_NOT_INHERITED = {"nopython": True, "fastmath": False, "forceinline": False}  # from the caller, that is
 _IDLE, _POSTED, _CLAIMED = range(3)
 _SPINS, _YIELDS = 2_000, 3_000  # a helper looks this often, then yields its core this often, then leaves
 _INT64 = ir.IntType(64)
@@ -89,18 +90,22 @@ class _Unbuilt(JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
-def _compiler(function: Function, **options: Any) -> Callable[[tuple[Any, ...]], Any]:
+def _compiler(function: Function, apart: bool = False, **options: Any) -> Callable[[tuple[Any, ...]], Any]:
     """Return a function that compiles `function` for some argument types, once."""
 
     @cache
     def compile_for(argument_types: tuple[Any, ...]) -> Any:
         flags, context = Flags(), cpu_target.target_context
-        cpu_target.options.parse_as_flags(flags, _OPTIONS | {"nopython": True, "fastmath": False} | options)
+        cpu_target.options.parse_as_flags(flags, _OPTIONS | _NOT_INHERITED | options)
         flags.no_compile = flags.no_cpython_wrapper = True
+        flags.noalias = apart
         library = _Unbuilt(context.codegen(), function.__name__)
-        return compile_extra(
+        compiled = compile_extra(
             cpu_target.typing_context, context, function, argument_types, None, flags, {}, library
         )
+        if apart:
+            library.get_function(compiled.fndesc.mangled_name).add_function_attribute("noinline")
+        return compiled
 
     return compile_for
 
@@ -151,9 +156,17 @@ def macro(function: Function) -> Function:
     return compiled
 
 
+def hot_loop(function: Function) -> Function:
+    """Like `helper`, but never inlined, which can stop a loop from being vectorised.
+
+    Nothing that it writes through one pointer may be reached through another.
+    """
+    return _callable(function, apart=True)
+
+
 def reduction(function: Function) -> Function:
-    """Like `helper`, but sums may be reordered into vector lanes, the same way on every call."""
-    return _callable(function, fastmath={"reassoc", "nsz", "contract"})
+    """Like `hot_loop`, but sums may be reordered into vector lanes, the same way on every call."""
+    return _callable(function, apart=True, fastmath={"reassoc", "nsz", "contract"})
 
 
 def instruction(signature: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -220,6 +233,41 @@ def pointer(builder: Any, data: Any, index: Any) -> Any:
     return builder.gep(data, [index])
 
 
+class _Reference(types.Type):  # type: ignore[misc]
+    def __init__(self, target: Any) -> None:
+        self.target = target
+        super().__init__(f"reference to {target}")
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
+        return "reference", ()
+
+
+register_model(_Reference)(models.OpaqueModel)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def reference(_: Any, value: Any) -> Any:
+    """Return one word that stands for a value, such as a tuple of many arrays, until the caller returns."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        slot = cgutils.alloca_once(builder, values[0].type)
+        builder.store(values[0], slot)
+        return builder.bitcast(slot, cgutils.voidptr_t)
+
+    return _Reference(value)(value), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def follow(_: Any, given: Any) -> Any:
+    """Return the value behind a `reference`. Only the parts that are used get loaded."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(builder.bitcast(values[0], context.get_value_type(given.target).as_pointer()))
+
+    return given.target(given), generate
+
+
 @instruction(lambda *given: types.int64(given[0], types.int64))
 def _read(builder: Any, data: Any, index: Any) -> Any:
     return builder.load_atomic(builder.gep(data, [index]), "acquire", 8)
@@ -282,13 +330,14 @@ def shared(function: Function) -> Function:
 @helper
 def share_out(board: Any, shares: int, task: tuple[int, int]) -> None:
     """Run every share of a bound task, and return when all are done."""
-    if shares > 1:
-        board[0, TASK], board[0, ARGUMENTS], board[0, SHARES] = task[0], task[1], shares
     for seat in range(1, shares):
+        board[seat, TASK], board[seat, ARGUMENTS], board[seat, SHARES] = task[0], task[1], shares
         _publish(board, seat * BOARD_WIDTH, _POSTED)
+    if shares > 1:
+        board[0, SHARES] = shares  # for whoever wants to measure how much of the time is shared
     _call(task[0], 0, shares, task[1])
     for seat in range(1, shares):
-        if _claim(board, seat * BOARD_WIDTH):
+        if _read(board, seat * BOARD_WIDTH) == _POSTED and _claim(board, seat * BOARD_WIDTH):
             _call(task[0], seat, shares, task[1])
             _publish(board, seat * BOARD_WIDTH, _IDLE)
     for seat in range(1, shares):
@@ -298,7 +347,7 @@ def share_out(board: Any, shares: int, task: tuple[int, int]) -> None:
             if looks > _SPINS:
                 _give_way()
     if shares > 1:
-        board[0, TASK] = 0
+        board[0, SHARES] = 0
 
 
 @kernel
@@ -307,7 +356,7 @@ def _serve(board: Any, seat: int) -> None:
     while looks < _SPINS + _YIELDS:
         looks += 1
         if _read(board, seat * BOARD_WIDTH) == _POSTED and _claim(board, seat * BOARD_WIDTH):
-            _call(board[0, TASK], seat, board[0, SHARES], board[0, ARGUMENTS])
+            _call(board[seat, TASK], seat, board[seat, SHARES], board[seat, ARGUMENTS])
             _publish(board, seat * BOARD_WIDTH, _IDLE)
             looks = 0
         elif looks > _SPINS:

@@ -27,9 +27,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_THREADS = 1024
-# A team's board has a row per seat, each on cache lines of its own. Row 0 describes the posted task.
+# A team's board has a row per seat, each on cache lines of its own. It starts with the seat's state.
 BOARD_WIDTH = 16
-TASK, ARGUMENTS, SHARES, DISMISSED = range(4)
+TASK, ARGUMENTS, SHARES, DISMISSED = 1, 2, 3, 12
 
 
 class Cancelled(BaseException):

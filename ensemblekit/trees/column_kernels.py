@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.kernels import helper, inline
+from ensemblekit.kernels import hot_loop, inline
 
 
 @inline
@@ -16,7 +16,7 @@ def read_column(table: Any, feature: int, first: int, count: int, out: Any) -> N
         out[i] = values[np.uint64(row * row_step + feature * column_step)]
 
 
-@helper
+@hot_loop
 def count_below(thresholds: Any, used: int, values: Any, count: int, ranks: Any) -> None:
     """Count the sorted thresholds below each value. Past `used`, they are infinite up to a power of two.
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.kernels import helper, inline, pointer, reduction
+from ensemblekit.kernels import helper, hot_loop, inline, pointer, reduction
 from ensemblekit_plugins.learners.tree.layout_kernels import ENTROPY, SQUARED, rows_in, weight_in
 
 NO_GAIN = -1.0
@@ -32,7 +32,7 @@ def _large_float(whole: int) -> Any:
     )
 
 
-@helper
+@hot_loop
 def _pair_gains(
     rules: Any, growth: Any, total: Any, sums: Any, without: Any, count: int, l2: float, gains: Any
 ) -> Any:

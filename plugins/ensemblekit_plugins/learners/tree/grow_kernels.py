@@ -4,7 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.kernels import helper, inline, kernel, pointer, share_out, shared, take_next
+from ensemblekit.kernels import (
+    follow,
+    reference,
+    helper,
+    inline,
+    kernel,
+    pointer,
+    share_out,
+    shared,
+    take_next,
+)
 from ensemblekit_plugins.learners.tree.gain_kernels import NO_GAIN, bounded_mean
 from ensemblekit_plugins.learners.tree.histogram_kernels import add_up, gather
 from ensemblekit_plugins.learners.tree.layout_kernels import (
@@ -24,7 +34,7 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
 from ensemblekit_plugins.learners.tree.row_kernels import divide_shards, load, name_leaves
 from ensemblekit_plugins.learners.tree.search_kernels import search_by_histogram, search_directly
 
-_SHARD = 2048  # the fewest rows that are worth a thread's dividing them
+_SHARD = 8192  # the fewest rows that are worth a thread's dividing them
 
 
 @inline
@@ -136,31 +146,26 @@ def _start(rules: Any, data: Any, tree: Any, work: Any) -> None:
             work.lists[ORDER, data.position[index]] = index
 
 
-@inline
-def _sum_root(rules: Any, tree: Any, work: Any, count: int) -> None:
-    ids, entries = pointer(work.gathered, 0), pointer(work.gathered, count)
-    gather(rules, tree.growth, work.stats, pointer(work.rows, 0), count, ids, entries)
-    add_up(rules, entries, count, pointer(tree.sums, 0))
-
-
 @helper
-def _grow_tree(board: Any, threads: int, rules: Any, data: Any, tree: Any, work: Any, count: int) -> None:
+def _grow_tree(context: Any, count: int) -> None:
+    rules, data, tree, work = follow(context)
     growth, nodes, heap = tree.growth, tree.nodes, pointer(work.lists[FRONTIER], 0)
     _start(rules, data, tree, work)
     pair, wanted = (np.int64(0), np.int64(0)), (True, False)
     by_histogram = growth.free_slots > 0 and count >= rules.direct_below
     if not by_histogram:
-        _sum_root(rules, tree, work, count)
+        gather(rules, growth, work.stats, pointer(work.rows, 0), count, work.gathered)
+        add_up(rules, work.gathered, count, pointer(tree.sums, 0))
     while True:
         if by_histogram:
             _take_slot(tree, work, pair[0])
-            search_by_histogram(board, threads, rules, data, tree, work, pair, wanted, count)
+            search_by_histogram(context, pair, wanted, count)
         if pair[0] == 0:
             wanted = (_may_split(rules, tree, work, pair[0]), False)
         for side in range(1 + (pair[0] > 0)):
             node = pair[side]
             if wanted[side] and (not by_histogram or (nodes[node].gain < 0 and rules.tried < rules.allowed)):
-                search_directly(board, threads, rules, data, tree, work, node)
+                search_directly(context, node)
             if wanted[side] and nodes[node].gain >= 0:
                 _push(rules, nodes, heap, growth.waiting, node)
                 growth.waiting += 1
@@ -172,8 +177,8 @@ def _grow_tree(board: Any, threads: int, rules: Any, data: Any, tree: Any, work:
         growth.waiting -= 1
         parent = _pop(rules, nodes, heap, growth.waiting)
         _make_children(rules, tree, parent, data.direction[nodes[parent].column])
-        shares = growth.shards if rows_in(rules, tree.sums[parent]) >= _SHARD else 1
-        share_out(board, shares, divide_shards((data, tree, work, parent)))
+        shares = growth.shards if rows_in(rules, tree.sums[parent]) >= _SHARD // 2 else 1
+        share_out(work.board, shares, divide_shards((context, parent)))
         left = np.int64(nodes[parent].left)
         smaller = left + (rows_in(rules, tree.sums[left]) > rows_in(rules, tree.sums[left + 1]))
         pair, count = (smaller, 2 * left + 1 - smaller), rows_in(rules, tree.sums[smaller])
@@ -216,6 +221,8 @@ def _grow_lane(
             pointer(source.values, 2 * output * source.count) if in_place else pointer(spaces.stats[lane], 0)
         )
         work = Work(
+            board,
+            threads,
             stats,
             pointer(spaces.measured[lane], 0),
             spaces.rows[lane],
@@ -228,10 +235,10 @@ def _grow_lane(
             pointer(spaces.large_leaves[lane], 0),
         )
         tree.growth.seed, tree.growth.shards = mix(seed, output), max(1, min(threads, source.count // _SHARD))
-        if not load(board, rules, tree.growth, source, output, work, in_place):
+        if not load(rules, tree.growth, source, output, work, in_place):
             take_next(tally, 1)
             return
-        _grow_tree(board, threads, rules, data, tree, work, source.count)
+        _grow_tree(reference((rules, data, tree, work)), source.count)
         share_out(board, tree.growth.shards, name_leaves((source, tree, work, output, leaves)))
 
 

@@ -32,6 +32,9 @@ _LARGE = 200_000  # rows at which all the threads do better on one tree than on 
 def grow(tree: Tree, job: ek.Job) -> ek.Fitted:
     table, target, count = job.table, job.target, len(job)
     kind, values, centre = _describe(tree, job)
+    if table.rows is not None and _has_repeats(table.rows):
+        # The kernels keep one target for each row of the store, and a repeated row may have several.
+        table = table.with_values(table.matrix(), table.features)
     idle: list[Workspace] = table.store.derive((Workspace, tree, kind, target.outputs), list)
     try:
         space = idle.pop()
@@ -87,6 +90,10 @@ def grow(tree: Tree, job: ek.Job) -> ek.Fitted:
         table.features,
     )
     return ek.Fitted(job, model, leaves)
+
+
+def _has_repeats(rows: Ints) -> bool:
+    return not (rows[1:] > rows[:-1]).all() and len(np.unique(rows)) < len(rows)
 
 
 def _describe(tree: Tree, job: ek.Job) -> tuple[int, Floats, float]:

@@ -7,11 +7,11 @@ from llvmlite import ir
 from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ensemblekit.kernels import helper, inline, instruction, pointer, prefetch
+from ensemblekit.kernels import helper, hot_loop, inline, instruction, pointer, prefetch, share_of
 from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, MANY_CLASSES, PACKED_STRIDE
 
-GROUP = 8  # packed units built together: their histograms fit in the first-level cache
-AHEAD = 16  # rows
+GROUP = 48  # packed units built together: their histograms stay in the second-level cache
+AHEAD = 24  # rows
 
 
 @instruction(lambda *given: types.void(given[0], types.int64, types.int64))
@@ -25,37 +25,52 @@ def _add_pair(builder: Any, data: Any, first: Any, second: Any) -> None:
     builder.store(builder.add(builder.load(place, align=8), pair), place, align=8)
 
 
+@instruction(lambda *given: types.void(*given))
+def _sum_of_pairs(builder: Any, *pointers: Any) -> None:
+    """Set the first pair to the sum of the other two."""
+    out, *terms = (builder.bitcast(each, ir.VectorType(ir.IntType(64), 2).as_pointer()) for each in pointers)
+    builder.store(builder.add(*(builder.load(each, align=8) for each in terms)), out, align=8)
+
+
 @inline
 def entry_size(rules: Any) -> Any:
     """Return the numbers kept for each row. Among many classes, those are its class and its weight."""
     return 2 if rules.target == MANY_CLASSES else rules.width
 
 
-@helper
-def gather(rules: Any, growth: Any, stats: Any, rows: Any, count: int, ids: Any, entries: Any) -> None:
-    """Copy rows' numbers, and their stats as whole numbers, to where they lie together."""
-    bits, value_scale, weight_scale = rules.count_bits, growth.value_scale, growth.weight_scale
-    size = entry_size(rules)
+@inline
+def _scales(rules: Any, growth: Any) -> Any:
+    """Return what `_pair_of` needs as plain numbers, which a loop can keep in registers."""
+    per_weight = growth.value_scale / growth.weight_scale
+    value_scale = -growth.value_scale if rules.target == GRADIENTS else per_weight
+    return rules.target, rules.count_bits, value_scale, growth.weight_scale
+
+
+@inline
+def _pair_of(stats: Any, row: int, scales: Any) -> Any:
+    """Return a row's value and weight in the units of the sums."""
+    target, bits, value_scale, weight_scale = scales
+    value, weight = stats[2 * row], np.int64(stats[2 * row + 1] * weight_scale + 0.5)
+    if target == GRADIENTS:
+        return np.int64(value * value_scale), (weight << bits) + 1
+    weight = max(weight, 1)  # the lightest row still counts
+    return np.int64(value if target == MANY_CLASSES else value * value_scale * weight), (weight << bits) + 1
+
+
+@hot_loop
+def gather(rules: Any, growth: Any, stats: Any, rows: Any, count: int, entries: Any) -> None:
+    """Copy rows' stats, in the units of the sums, to where they lie together."""
+    size, scales = entry_size(rules), _scales(rules, growth)
+    if size == 2:
+        for k in range(count):
+            entries[2 * k], entries[2 * k + 1] = _pair_of(stats, rows[k], scales)
+        return
+    _, bits, value_scale, weight_scale = scales
     for k in range(count):
-        ids[k] = rows[k]
-    if rules.target != GRADIENTS:
-        per_weight = 1.0 if rules.target == MANY_CLASSES else value_scale / weight_scale
-        for k in range(count):
-            weight = max(
-                np.int64(stats[2 * ids[k] + 1] * weight_scale + 0.5), 1
-            )  # the lightest row still counts
-            value = stats[2 * ids[k]] * (1.0 if rules.target == MANY_CLASSES else per_weight * weight)
-            entries[2 * k], entries[2 * k + 1] = np.int64(value), (weight << bits) + 1
-    elif size == 2:
-        for k in range(count):
-            entries[2 * k] = np.int64(stats[2 * ids[k]] * -value_scale)
-            entries[2 * k + 1] = (np.int64(stats[2 * ids[k] + 1] * weight_scale + 0.5) << bits) + 1
-    else:
-        for k in range(count):
-            own, entry = pointer(stats, size * ids[k]), pointer(entries, size * k)
-            for channel in range(size - 1):
-                entry[channel] = np.int64(own[channel] * -value_scale)
-            entry[size - 1] = (np.int64(own[size - 1] * weight_scale + 0.5) << bits) + 1
+        own, entry = pointer(stats, size * rows[k]), pointer(entries, size * k)
+        for channel in range(size - 1):
+            entry[channel] = np.int64(own[channel] * value_scale)
+        entry[size - 1] = (np.int64(own[size - 1] * weight_scale + 0.5) << bits) + 1
 
 
 @helper
@@ -80,26 +95,42 @@ def _add_entry(by_class: bool, width: int, bits: int, entries: Any, k: int, sums
             sums[channel] += entries[width * k + channel]
 
 
-@helper
+@hot_loop
 def add_packed(
-    by_row: Any, width: int, units: int, ids: Any, entries: Any, count: int, histogram: Any
+    rules: Any,
+    growth: Any,
+    stats: Any,
+    rows: Any,
+    count: int,
+    by_row: Any,
+    width: int,
+    units: int,
+    histogram: Any,
 ) -> None:
-    """Add rows to the histograms of `units` neighbouring packed units. `ids` must have AHEAD to spare."""
-    groups = (units + GROUP - 1) // GROUP
+    """Add rows to the histograms of `units` neighbouring packed units. Most of a large fit is spent here."""
+    scales, groups = _scales(rules, growth), (units + GROUP - 1) // GROUP
     for group in range(groups):
-        first = units * group // groups
-        size = units * (group + 1) // groups - first
-        codes, sums = pointer(by_row, first), pointer(histogram, 2 * PACKED_STRIDE * first)
+        first, last = share_of(units, group, groups)
         for k in range(count):
-            prefetch(codes, ids[k + AHEAD] * width + GROUP - 1)
-            row, value, weight = pointer(codes, ids[k] * width), entries[2 * k], entries[2 * k + 1]
-            for u in range(GROUP):
-                if u == size:
-                    break
-                _add_pair(pointer(sums, 2 * (PACKED_STRIDE * u + row[u])), value, weight)
+            ahead = np.int64(rows[min(k + AHEAD, count - 1)])
+            prefetch(by_row, ahead * width + first)
+            prefetch(by_row, ahead * width + last - 1)
+            prefetch(stats, 2 * ahead)
+            value, weight = _pair_of(stats, rows[k], scales)
+            codes, sums = (
+                pointer(by_row, rows[k] * width + first),
+                pointer(histogram, 2 * PACKED_STRIDE * first),
+            )
+            for _ in range((last - first) >> 2):
+                for u in range(4):
+                    _add_pair(pointer(sums, 2 * (PACKED_STRIDE * u + codes[u])), value, weight)
+                codes, sums = pointer(codes, 4), pointer(sums, 8 * PACKED_STRIDE)
+            for u in range(3):
+                if u < (last - first) & 3:
+                    _add_pair(pointer(sums, 2 * (PACKED_STRIDE * u + codes[u])), value, weight)
 
 
-@helper
+@hot_loop
 def _add_codes(
     rules: Any, codes: Any, ids: Any, entries: Any, count: int, histogram: Any, marks: Any, marking: bool
 ) -> None:
@@ -134,7 +165,7 @@ def add_column(
         _add_codes(rules, pointer(data.narrow, start), ids, entries, count, histogram, marks, marking)
 
 
-@helper
+@hot_loop
 def drain(width: int, bins: int, histogram: Any, marks: Any, marked: bool, sums: Any, codes: Any) -> int:
     """List bin 0 and the occupied bins, with cumulative sums, and clear them. Return how many are listed."""
     for channel in range(width):
@@ -171,14 +202,13 @@ def drain(width: int, bins: int, histogram: Any, marks: Any, marked: bool, sums:
     return count
 
 
-@helper
+@hot_loop
 def accumulate(width: int, bins: int, histogram: Any, sums: Any) -> None:
     """Write a histogram's cumulative sums."""
     if width == 2:
-        value = weight = 0
-        for b in range(bins):
-            value, weight = value + histogram[2 * b], weight + histogram[2 * b + 1]
-            sums[2 * b], sums[2 * b + 1] = value, weight
+        sums[0], sums[1] = histogram[0], histogram[1]
+        for b in range(1, bins):
+            _sum_of_pairs(pointer(sums, 2 * b), pointer(sums, 2 * b - 2), pointer(histogram, 2 * b))
     else:
         for channel in range(width):
             sums[channel] = histogram[channel]

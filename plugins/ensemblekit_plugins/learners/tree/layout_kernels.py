@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ensemblekit.kernels import inline
+from ensemblekit.kernels import inline, pointer
 
 GRADIENTS, NUMBERS, TWO_CLASSES, MANY_CLASSES = range(4)  # what is being fitted
 SQUARED, ENTROPY, ERROR = range(3)  # Gini's gain is that of squared error on the classes' indicators
@@ -37,7 +37,9 @@ GROWTH = _record("seed nodes shards waiting free_slots stamp", "value_scale weig
 # A node, and the best split found for it. `left` is 0 in a leaf. Bins up to `cut` go left, and `next` is the
 # first occupied one above. `lower` and `upper` bound its value under monotone constraints.
 NODE = _record("left depth slot column cut next gaps_left tie", "gain lower upper", np.int32)
-RESERVED = 4  # spare nodes per thread, for its best splits so far; two are padding between cache lines
+RESERVED = (
+    8  # spare nodes per thread, for its two best splits so far; the rest are padding between cache lines
+)
 
 
 class Data(NamedTuple):
@@ -75,11 +77,13 @@ class Grown(NamedTuple):
 class Work(NamedTuple):
     """Scratch space for growing one tree at a time. Rows are numbered as in the store."""
 
+    board: Any
+    threads: int
     stats: Any  # each row's values and weight, as floats
     measured: Any  # their totals, by chunk
     rows: Any  # uint32: a node's rows lie together, in order, within each shard; then as many spare
     spans: Any  # (shards, nodes, 2): where
-    gathered: Any  # the rows of a node searched directly, then their sums
+    gathered: Any  # the stats of a node that is searched directly
     histograms: Any  # one for each thread to build in, then the slots, which are cumulative
     lists: Any  # (5, length): see below
     scratch: Any  # (threads, SCRATCH_ROWS, length)
@@ -89,7 +93,7 @@ class Work(NamedTuple):
 
 FRONTIER, FREE, ORDER, DRAWN = 0, 1, 2, 3  # rows of `lists`; DRAWN takes two, one for each child
 # Rows of `scratch`. ZEROS and IDENTITY never change, and COUNTS and MARKS are left all zero.
-ZEROS, IDENTITY, COUNTS, MARKS, SUMS, CODES, SORTED, KEYS, RANKED, GAINS, TOTALS, SCRATCH_ROWS = range(12)
+ZEROS, IDENTITY, COUNTS, MARKS, SUMS, CODES, SORTED, KEYS, RANKED, GAINS, SCRATCH_ROWS = range(11)
 
 
 @inline
@@ -109,6 +113,11 @@ def rows_in(rules: Any, sums: Any) -> Any:
 @inline
 def weight_in(rules: Any, sums: Any) -> Any:
     return sums[rules.width - 1] >> rules.count_bits
+
+
+@inline
+def spare_rows(work: Any, start: int) -> Any:
+    return pointer(work.rows, len(work.rows) // 2 + start)
 
 
 @inline

@@ -5,8 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.kernels import helper, inline, pointer, reduction, share_of, share_out, shared
-from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, NUMBERS, copy
+from ensemblekit.kernels import (
+    follow,
+    helper,
+    hot_loop,
+    inline,
+    pointer,
+    reduction,
+    share_of,
+    share_out,
+    shared,
+)
+from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, NUMBERS, copy, spare_rows
 
 CHUNK = 2048  # rows summed together when scales are chosen; fixed, so that the sums do not depend on threads
 
@@ -74,9 +84,9 @@ def _scale_for(total: float, bits: int) -> float:
 
 
 @helper
-def load(board: Any, rules: Any, growth: Any, source: Any, output: int, work: Any, in_place: bool) -> bool:
+def load(rules: Any, growth: Any, source: Any, output: int, work: Any, in_place: bool) -> bool:
     """Prepare the rows, and choose the finest scales at which no sum can overflow. False if one is not finite."""
-    share_out(board, growth.shards, _load_shard((rules, source, output, work, in_place)))
+    share_out(work.board, growth.shards, _load_shard((rules, source, output, work, in_place)))
     size = weight = moment = 0.0
     for chunk in range((source.count + CHUNK - 1) // CHUNK):
         measured = pointer(work.measured, 3 * chunk)
@@ -91,7 +101,7 @@ def load(board: Any, rules: Any, growth: Any, source: Any, output: int, work: An
     return size + weight + moment < np.inf
 
 
-@helper
+@hot_loop
 def _divide(
     codes: Any, node: Any, categories: Any, categorical: bool, rows: Any, spare: Any, count: int
 ) -> int:
@@ -112,14 +122,15 @@ def _divide(
 
 
 @shared
-def divide_shards(share: int, shares: int, data: Any, tree: Any, work: Any, index: int) -> None:
+def divide_shards(share: int, shares: int, context: Any, index: int) -> None:
+    _, data, tree, work = follow(context)
     node = tree.nodes[index]
     column, categories = data.columns[node.column], pointer(tree.sets, index * tree.sets.shape[1])
     place, categorical = column.place * data.narrow.shape[1], column.categorical != 0
     for shard in range(*share_of(tree.growth.shards, share, shares)):
         spans = work.spans[shard]
         start, end = spans[index, 0], spans[index, 1]
-        rows, spare = pointer(work.rows, start), pointer(work.rows, len(work.rows) // 2 + spans[0, 0])
+        rows, spare = pointer(work.rows, start), spare_rows(work, spans[0, 0])
         if column.wide:
             middle = start + _divide(
                 pointer(data.wide, place), node, categories, categorical, rows, spare, end - start

@@ -6,14 +6,22 @@ node, or one that tries few columns, is searched directly, visiting only the bin
 
 from typing import Any
 
-from ensemblekit.kernels import helper, inline, macro, pointer, share_of, share_out, shared, stack_ints
+from ensemblekit.kernels import (
+    follow,
+    helper,
+    inline,
+    macro,
+    pointer,
+    share_of,
+    share_out,
+    shared,
+    stack_ints,
+)
 from ensemblekit_plugins.learners.tree.gain_kernels import NO_GAIN
 from ensemblekit_plugins.learners.tree.histogram_kernels import (
-    AHEAD,
     accumulate,
     add_column,
     add_packed,
-    add_up,
     drain,
     entry_size,
     gather,
@@ -29,11 +37,11 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
     ORDER,
     RESERVED,
     SUMS,
-    TOTALS,
     copy,
     fill,
     mix,
     rows_in,
+    spare_rows,
 )
 from ensemblekit_plugins.learners.tree.split_kernels import (
     Search,
@@ -45,9 +53,8 @@ from ensemblekit_plugins.learners.tree.split_kernels import (
 
 _BLOCK = 4096  # rows gathered at a time; with many outputs, fewer
 _BUFFER = 2 * _BLOCK
-_IDS = _BLOCK + AHEAD
 MOST_OUTPUTS = _BUFFER - 1
-_WORTH_A_THREAD = 1500  # bins searched, or rows added to one column
+_WORTH_A_THREAD = 3000  # bins searched, or rows added to one column
 
 
 @inline
@@ -114,12 +121,11 @@ def _draw_columns(seed: int, order: Any, first: int, last: int, count: int) -> N
 
 
 @shared
-def _search_listed(
-    share: int, shares: int, rules: Any, data: Any, tree: Any, work: Any, node: int, first: int, last: int
-) -> None:
+def _search_listed(share: int, shares: int, context: Any, node: int, first: int, last: int) -> None:
+    rules, data, tree, work = follow(context)
     search = _start_search(rules, tree, work, node, share, 0)
     count = rows_in(rules, search.total)
-    ids, entries = pointer(work.gathered, 0), pointer(work.gathered, count)
+    ids, entries = spare_rows(work, 0), work.gathered
     counts, marks, sums, codes = (
         row(search, COUNTS),
         row(search, MARKS),
@@ -138,28 +144,21 @@ def _search_listed(
 
 
 @helper
-def search_directly(board: Any, threads: int, rules: Any, data: Any, tree: Any, work: Any, node: int) -> None:
+def search_directly(context: Any, node: int) -> None:
     """Search `rules.tried` random columns, and then more until one can split the node."""
+    rules, _, tree, work = follow(context)
     count, done = rows_in(rules, tree.sums[node]), 0
     for shard in range(tree.growth.shards):
         start, size = work.spans[shard, node, 0], work.spans[shard, node, 1] - work.spans[shard, node, 0]
-        entries = pointer(work.gathered, count + entry_size(rules) * done)
-        gather(
-            rules,
-            tree.growth,
-            work.stats,
-            pointer(work.rows, start),
-            size,
-            pointer(work.gathered, done),
-            entries,
-        )
+        copy(pointer(work.rows, start), spare_rows(work, done), size)
         done += size
+    gather(rules, tree.growth, work.stats, spare_rows(work, 0), count, work.gathered)
     first, last = 0, rules.tried
     while first < rules.allowed:
         if rules.tried < rules.allowed:
             _draw_columns(mix(tree.growth.seed, node), work.lists[ORDER], first, last, rules.allowed)
-        shares = max(1, min(threads, last - first, 3 * count * (last - first) // _WORTH_A_THREAD))
-        share_out(board, shares, _search_listed((rules, data, tree, work, node, first, last)))
+        shares = max(1, min(work.threads, last - first, 3 * count * (last - first) // _WORTH_A_THREAD))
+        share_out(work.board, shares, _search_listed((context, node, first, last)))
         _keep_best(tree, node, shares, 0)
         first, last = (
             (last if tree.nodes[node].gain < 0 else rules.allowed),
@@ -167,60 +166,44 @@ def search_directly(board: Any, threads: int, rules: Any, data: Any, tree: Any, 
         )
 
 
-@shared
-def _build(
-    share: int, shares: int, rules: Any, data: Any, tree: Any, work: Any, node: int, by_rows: bool
-) -> None:
+@helper
+def _build(share: int, shares: int, context: Any, node: int, by_rows: bool) -> None:
     """Build a node's histogram: every unit for one shard of its rows, or else some units for all of them."""
-    ids, entries = pointer(stack_ints(_IDS), 0), pointer(stack_ints(_BUFFER), 0)
+    rules, data, tree, work = follow(context)
     width, units, packed = rules.width, data.units, data.by_row.shape[1]
     first_unit, last_unit = (0, len(units)) if by_rows else share_of(len(units), share, shares)
     first_shard, last_shard = (share, share + 1) if by_rows else (0, tree.growth.shards)
-    histogram, total = pointer(work.histograms[share], 0), pointer(work.scratch[share, TOTALS], 0)
-    fill(total, width, 0)
+    histogram, entries = pointer(work.histograms[share], 0), pointer(stack_ints(_BUFFER), 0)
     for u in range(first_unit, last_unit):
         fill(pointer(histogram, width * units[u].start), width * units[u].bins, 0)
     block = _BUFFER // entry_size(rules)
     for shard in range(first_shard, last_shard):
         end = work.spans[shard, node, 1]
         for start in range(work.spans[shard, node, 0], end, block):
-            count = min(block, end - start)
-            gather(rules, tree.growth, work.stats, pointer(work.rows, start), count, ids, entries)
-            fill(pointer(ids, count), AHEAD, 0)
-            if node == 0:
-                add_up(rules, entries, count, total)
+            rows, count = pointer(work.rows, start), min(block, end - start)
             if first_unit < packed:
+                by_row, some = pointer(data.by_row, first_unit), min(last_unit, packed) - first_unit
                 own = pointer(histogram, width * units[first_unit].start)
-                add_packed(
-                    pointer(data.by_row, first_unit),
-                    packed,
-                    min(last_unit, packed) - first_unit,
-                    ids,
-                    entries,
-                    count,
-                    own,
-                )
+                add_packed(rules, tree.growth, work.stats, rows, count, by_row, packed, some, own)
+            if last_unit > packed:
+                gather(rules, tree.growth, work.stats, rows, count, entries)
             for u in range(max(first_unit, packed), last_unit):
-                column, own = (
-                    data.columns[data.members[units[u].first_member]],
-                    pointer(histogram, width * units[u].start),
-                )
-                add_column(rules, data, column, ids, entries, count, own, own, False)
+                column = data.columns[data.members[units[u].first_member]]
+                own = pointer(histogram, width * units[u].start)
+                add_column(rules, data, column, rows, entries, count, own, entries, False)
 
 
 @shared
-def _search_built(
-    share: int,
-    shares: int,
-    rules: Any,
-    data: Any,
-    tree: Any,
-    work: Any,
-    pair: Any,
-    wanted: Any,
-    builders: int,
-) -> None:
-    """For this share's units: merge what was built for `pair[0]`, subtract it from `pair[1]`, and search both."""
+def _build_share(share: int, shares: int, context: Any, node: int, by_rows: bool) -> None:
+    _build(share, shares, context, node, by_rows)
+
+
+@shared
+def _search_built(share: int, shares: int, context: Any, pair: Any, wanted: Any, builders: int) -> None:
+    """For this share's units: merge what was built for `pair[0]`, subtract it from `pair[1]`, and search."""
+    rules, data, tree, work = follow(context)
+    if builders == 0 and pair[0] > 0:
+        _build(share, shares, context, pair[0], False)
     width, units = rules.width, data.units
     searches = (
         _start_search(rules, tree, work, pair[0], share, 0),
@@ -259,30 +242,30 @@ def _search_built(
 
 
 @helper
-def search_by_histogram(
-    board: Any, threads: int, rules: Any, data: Any, tree: Any, work: Any, pair: Any, wanted: Any, count: int
-) -> None:
+def search_by_histogram(context: Any, pair: Any, wanted: Any, count: int) -> None:
     """Search those of two siblings that are `wanted`. The first has `count` rows; the second, the parent's slot.
 
     The root is given as both, and gets its sums here.
     """
+    rules, data, tree, work = follow(context)
     growth, units = tree.growth, len(data.units)
-    shares = max(1, min(threads, units, (rules.width * rules.bins + count * units) // _WORTH_A_THREAD))
+    shares = max(1, min(work.threads, units, (rules.width * rules.bins + count * units) // _WORTH_A_THREAD))
     # Sharing by rows reads each row once, but leaves histograms to be merged.
-    by_rows = growth.shards > 1 and count * units > 4 * rules.width * rules.bins
+    by_rows = growth.shards > 1 and count * units > 16 * rules.width * rules.bins
     builders = growth.shards if by_rows else 0
-    share_out(board, builders or shares, _build((rules, data, tree, work, pair[0], by_rows)))
+    if by_rows or pair[0] == 0:  # otherwise each thread builds just what it will search, with no wait between
+        share_out(work.board, builders or shares, _build_share((context, pair[0], by_rows)))
     if pair[0] == 0:
         for builder in range(builders or 1):
-            for channel in range(rules.width):
-                tree.sums[0, channel] += work.scratch[builder, TOTALS, channel]
+            for k in range(rules.width * data.units[0].bins):
+                tree.sums[0, k % rules.width] += work.histograms[builder, k]
     if rules.tried < rules.allowed:
         growth.stamp += 1
         for side in range(2):
             _draw_columns(mix(growth.seed, pair[side]), work.lists[ORDER], 0, rules.tried, rules.allowed)
             for place in range(rules.tried):
                 work.lists[DRAWN + side, work.lists[ORDER, place]] = growth.stamp
-    share_out(board, shares, _search_built((rules, data, tree, work, pair, wanted, builders)))
+    share_out(work.board, shares, _search_built((context, pair, wanted, builders)))
     for side in range(2):
         if wanted[side]:
             _keep_best(tree, pair[side], shares, side)

@@ -141,11 +141,13 @@ class Workspace:
         scratch = np.zeros((lanes, threads, layout.SCRATCH_ROWS, length), np.int64)
         scratch[:, :, layout.IDENTITY] = np.arange(length)
         work = Work(
+            board=0,
+            threads=0,
             stats=np.empty((lanes, self.store_rows * entry)),
             measured=np.empty((lanes, 3 * (count // CHUNK + 1))),
             rows=np.empty((lanes, 2 * count), np.uint32),
             spans=whole(lanes, threads, nodes + 8, 2),
-            gathered=whole(lanes, count * (entry + 1)),
+            gathered=whole(lanes, count * entry),
             histograms=_aligned((lanes, threads + slots, -(-size * width // 8) * 8 if slots else 0)),
             lists=whole(lanes, 5, max(nodes, slots, len(self.bins.columns))),
             scratch=scratch,
