@@ -1,0 +1,53 @@
+import attrs
+import naive
+import numpy as np
+import pytest
+
+import ensemblekit as ek
+from ensemblekit_plugins import Tree
+
+
+@pytest.mark.parametrize("kind", ["numbers", "many", "several"])
+@pytest.mark.parametrize(("max_leaves", "in_lanes"), [(2, True), (40, True), (256, True), (257, False)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_lanes_and_walks_match_a_plain_descent_to_the_bit(
+    mixed_table, target_of, kind, max_leaves, in_lanes, dtype
+):
+    table, score = mixed_table(3000, levels=3000, categories=20, dtype=dtype)
+    learner, weights = Tree(max_leaves=max_leaves, max_features=3, bins=3000), ek.equal_weights(3000)
+    parts = [
+        ek.train(ek.Job(table, target_of(kind, score), weights, learner, seed)).model for seed in range(12)
+    ]
+    parts.append(ek.train(ek.Job(table, target_of(kind, score), weights, Tree(min_leaf=3000))).model)
+    trees = ek.Trees.weighted_sum(parts, np.linspace(0.1, 2, 13), np.arange(len(parts[0].base)))
+    trees.verify()
+
+    X = mixed_table(9000, seed=1, levels=3000, categories=40, dtype=dtype)[0].store.values
+    X[::11, 0], X[::13, 2], X[::17, 2], X[::19, 3] = np.nan, np.inf, -np.inf, -3
+    expected = naive.predict(trees, X.astype(float))
+    assert (trees._predictor.lanes is not None) == in_lanes
+    assert np.array_equal(trees.predict(ek.Table.of(X)), expected)
+    assert np.array_equal(trees.predict(ek.Table.of(np.asfortranarray(X))), expected)
+    for rows in (np.array([5]), np.arange(0, 9000, 200), np.arange(9000)[::-1], np.arange(0)):
+        assert np.array_equal(trees.predict(ek.Table.of(X).take(rows)), expected[rows])
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("feature", 10),
+        ("feature", -2),
+        ("left", 0),
+        ("left", 2),
+        ("left", 10**6),
+        ("categories", 10**6),
+        ("gaps_left", 7),
+    ],
+)
+def test_a_bad_index_is_refused(mixed_table, field, value):
+    table, score = mixed_table(300)
+    trees = ek.train(ek.Job(table, ek.Numbers(score), ek.equal_weights(300), Tree(max_leaves=9))).model
+    nodes = trees.nodes.copy()
+    nodes[field][0] = value
+    with pytest.raises(ValueError, match="in a tree"):
+        attrs.evolve(trees, nodes=nodes).verify()
