@@ -57,12 +57,14 @@ class Drift:
         self._rows = 0
         self._unseen: Counter[str] = Counter()
         self._unseen_examples: dict[str, dict[str, None]] = {}
+        self._unseen_nouns: dict[str, str] = {}
         self._far: Counter[str] = Counter()
         self._far_examples: dict[str, str] = {}
         self._filled: set[str] = set()
         self._training_gaps: dict[str, float] = {}
 
-    def add_unseen(self, column: str, text: str, rows: int) -> None:
+    def add_unseen(self, column: str, noun: str, text: str, rows: int) -> None:
+        self._unseen_nouns[column] = noun
         self._unseen[column] += rows
         examples = self._unseen_examples.setdefault(column, {})
         if len(examples) < _EXAMPLES:
@@ -90,7 +92,7 @@ class Drift:
     def messages(self) -> list[str]:
         """Return a sentence for each finding so far."""
         unseen = [
-            f"Column `{name}` has categories not seen in training, such as "
+            f"Column `{name}` has {self._unseen_nouns[name]} not seen in training, such as "
             f"{', '.join(map(shown, self._unseen_examples[name]))}, in {counted(rows, 'row')}. "
             "They count as gaps."
             for name, rows in self._unseen.items()

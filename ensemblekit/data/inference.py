@@ -6,7 +6,7 @@ import numpy as np
 
 from ensemblekit.data.columns import Coded, Column, coded, counted, shown
 from ensemblekit.data.notation import DATES, NUMBERS, Notation, Parser
-from ensemblekit.data.rules import MAX_CATEGORIES, ColumnRule, Use, category_of
+from ensemblekit.data.rules import MAX_CATEGORIES, MAX_STRAYS, ColumnRule, Use, category_of
 from ensemblekit.data.spelling import CODE, stands_for_gap
 from ensemblekit.errors import DataError
 
@@ -73,9 +73,12 @@ def _measured(
     values = parser.values(name, column, notation)
     if np.isnan(values[0]) and np.isnan(values).all():
         return ColumnRule(name, "left_out", "it is empty")
-    if isinstance(column, Coded) and (stray := parser.first_stray(column, notation)):
-        lenient = True
-        cells = counted(int(column.counts[parser.readings(column, notation).strays].sum()), "other cell")
+    words: set[str] = set()
+    if stray := parser.first_stray(column, notation):
+        column = coded(column)
+        strays = parser.readings(column, notation).strays
+        words = {column.texts[i] for i in np.flatnonzero(strays)}
+        cells = counted(int(column.counts[strays].sum()), "other cell")
         notes.append(
             f"Column `{name}` holds {notation.noun}s, and {cells} taken as missing, such as "
             f"{shown(stray[1])} ({parser.place(stray[0])}). To take it as categories, name it in "
@@ -83,7 +86,10 @@ def _measured(
         )
     use: Use = "number" if notation is NUMBERS else "datetime" if (values % 86_400 > 0).any() else "date"
     written = isinstance(column, Coded) or parser.delimiter
-    return ColumnRule(name, use, style=parser.style(column, notation) if written else None, lenient=lenient)
+    style = parser.style(column, notation) if written else None
+    return ColumnRule(
+        name, use, style=style, lenient=lenient or bool(words), strays=tuple(sorted(words)[:MAX_STRAYS])
+    )
 
 
 def _is_row_id(name: str, header: str, column: Column, parser: Parser) -> bool:

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Mask
-from ensemblekit.data.columns import Coded, Column, Place, as_text, shown
+from ensemblekit.data.columns import Coded, Column, Place, as_text, coded, shown
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.spelling import PLACEHOLDERS, read_date, read_number
 from ensemblekit.errors import DataError
@@ -109,6 +109,12 @@ def seconds_of(dates: Array) -> Floats:
     return seconds
 
 
+def _typed_as(column: Column, notation: Notation) -> Column:
+    """An array of numbers where dates belong, or the reverse, is judged cell by cell."""
+    fits = isinstance(column, Coded) or (column.dtype.kind == "M") == (notation is DATES)
+    return column if fits else coded(column)
+
+
 @attrs.define
 class Parser:
     """Reads the columns of one table, each of which may show how the others are written."""
@@ -150,15 +156,13 @@ class Parser:
 
     def values(self, name: str, column: Column, notation: Notation, remembered: str | None = None) -> Array:
         """Return each row's number, or date in seconds. A gap or a stray word is NaN."""
-        if isinstance(column, Coded):
+        if isinstance(column := _typed_as(column, notation), Coded):
             readings = self.readings(column, notation)
             self.seen |= readings.shows
             style = None
             if readings.ambiguous.any():
                 style = self.style(column, notation, remembered) or self._usual(name, column, readings)
             return readings.pick(style).take(column.codes)
-        if (column.dtype.kind == "M") != (notation is DATES):
-            return np.full(len(column), np.nan)
         if notation is DATES:
             return seconds_of(column)
         if self.options.missing and (sentinels := _numbers_among(self.options.missing)):
@@ -167,13 +171,10 @@ class Parser:
 
     def first_stray(self, column: Column, notation: Notation) -> tuple[int, str] | None:
         """Return the first row that holds neither a value of this notation nor a gap, and its text."""
-        if isinstance(column, Coded):
-            strays = self.readings(column, notation).strays
-            return column.first(strays) if strays.any() else None
-        if (column.dtype.kind == "M") == (notation is DATES):
+        if not isinstance(column := _typed_as(column, notation), Coded):
             return None
-        rows = np.flatnonzero(~np.isnan(column))
-        return (int(rows[0]), str(column[rows[0]])) if len(rows) else None
+        strays = self.readings(column, notation).strays
+        return column.first(strays) if strays.any() else None
 
     def _evidence(self, column: Column, notation: Notation) -> set[str]:
         if not isinstance(column, Coded):  # a text file's reader types only numbers with a decimal point

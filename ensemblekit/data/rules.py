@@ -1,14 +1,14 @@
 """What a model remembers about each of the user's columns, and turning columns into a matrix by it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from math import nan
 from typing import Literal, get_args
 
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.arrays import Array, Floats, Ints, Mask
 from ensemblekit.data.columns import Coded, Column, coded, shown
 from ensemblekit.data.drift import Drift
 from ensemblekit.data.notation import DATES, NUMBERS, Parser
@@ -18,6 +18,7 @@ from ensemblekit.stored import Stored
 from ensemblekit.table import Feature
 
 MAX_CATEGORIES = 60_000
+MAX_STRAYS = 1000
 Use = Literal["number", "category", "date", "datetime", "dropped", "left_out", "role"]
 
 _USES = get_args(Use)
@@ -35,7 +36,8 @@ class ColumnRule(Stored):
     detail: str = ""  # the column's role, or why it was left out
     categories: tuple[str, ...] = ()
     style: str | None = None  # the decimal mark or date order that the training data showed
-    lenient: bool = False  # a stray word is a gap, as some were in training
+    lenient: bool = False  # a stray word is a gap, not an error
+    strays: tuple[str, ...] = ()  # the first of those in training
 
     def __attrs_post_init__(self) -> None:
         if not (
@@ -44,6 +46,7 @@ class ColumnRule(Stored):
             and isinstance(self.detail, str)
             and isinstance(self.style, str | None)
             and isinstance(self.lenient, bool)
+            and are_distinct_texts(self.strays, MAX_STRAYS)
             and are_distinct_texts(self.categories, MAX_CATEGORIES)
             and bool(self.categories) == (self.use == "category")
         ):
@@ -148,6 +151,9 @@ class Encoder:
                 f"{parser.place(stray[0])}: column `{rule.name}` held {notation.noun}s in training, "
                 f"but has {shown(stray[1])} here."
             )
+        if stray and drift is not None:
+            column, known = coded(column), set(rule.strays)
+            _report(rule.name, column, parser.readings(column, notation).strays, known, "words", drift)
         values = parser.values(rule.name, column, notation, rule.style)
         yield values
         if notation is DATES:
@@ -156,11 +162,16 @@ class Encoder:
     def _codes(self, rule: ColumnRule, column: Coded, parser: Parser, drift: Drift | None) -> Array:
         codes = self._lookups[rule.name].codes(column)
         if drift is not None and (codes < 0).any():
-            gaps = stands_for_gap((), parser.options.missing)
-            for i in np.flatnonzero(codes < 0):
-                if column.texts[i] not in gaps:
-                    drift.add_unseen(rule.name, column.texts[i], int(column.counts[i]))
+            _report(
+                rule.name, column, codes < 0, stands_for_gap((), parser.options.missing), "categories", drift
+            )
         return np.where(codes < 0, nan, codes).astype(np.float32).take(column.codes)
+
+
+def _report(name: str, column: Coded, unread: Mask, usual: Container[str], noun: str, drift: Drift) -> None:
+    for i in np.flatnonzero(unread):
+        if column.texts[i] not in usual:
+            drift.add_unseen(name, noun, column.texts[i], int(column.counts[i]))
 
 
 def _survived(values: Array, narrowed: Array) -> bool:

@@ -115,6 +115,7 @@ _DATE = re.compile(
     r"(?:(?:,? +|t)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
     r" ?(?:z|utc|gmt)?(?:(?P<zone>[+-]\d\d):?(?P<zone_minutes>\d\d)?)?)?"
 )
+_COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:\.0)?")  # a number, unless it is declared a date
 _YEAR_AND_MONTH = re.compile(r"(?:19|20)\d\d-(?:0[1-9]|1[0-2])")
 
 
@@ -122,6 +123,8 @@ def read_date(text: str) -> tuple[float, float]:
     """Return seconds since 1970, in UTC if a zone is given, with the day first and with the month first."""
     if _YEAR_AND_MONTH.fullmatch(text):
         text += "-01"
+    elif compact := _COMPACT.fullmatch(text):
+        text = "-".join(compact.groups())
     if _ISO.match(text):
         try:
             moment = datetime.datetime.fromisoformat(text)

@@ -90,6 +90,14 @@ def test_drift_is_judged_over_all_batches(schema):
     assert drift.messages() == ["Column `size` is empty here, but was not in training."]
 
 
+def test_new_stray_words_are_reported(read):
+    schema = read({"a": [*range(29), "ask"], "y": [0, 1] * 15}).schema
+    drift = Drift()
+    assert np.isnan(schema.encode({"a": [1, "ask", "2 kg"]}, drift=drift).matrix()[1:]).all()
+    (message,) = drift.messages()
+    assert 'words not seen in training, such as "2 kg", in 1 row' in message
+
+
 def test_labelled_rows(schema):
     dataset = schema.encode_labelled(TRAIN | {"y": ["v", "w", None, "u"]}, {})
     assert dataset.target.values.tolist() == [1, -1, 0] and dataset.source_rows.tolist() == [0, 1, 3]

@@ -107,6 +107,12 @@ def test_dates_become_features_and_close_times_stay_apart(column):
     assert np.diff(first(dataset)) == 1
 
 
+def test_eight_digits_are_a_date_only_if_declared(column):
+    cells = np.array([19700102, 19700103, np.nan])
+    assert taken_as(column(cells)) == taken_as(column(["19700102", "19700103"])) == "numbers"
+    np.testing.assert_array_equal(first(column(cells, dates="a")), [86_400, 172_800, np.nan])
+
+
 def test_the_matrix_is_narrow_only_when_that_is_exact(column):
     for cells, dtype in [
         ([1, 2**24], "f4"),

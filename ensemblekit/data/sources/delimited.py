@@ -68,7 +68,7 @@ class Delimited(Source):
         """Return all the rows, letting DuckDB read a large file in place if it needs no decoding."""
         path = self._file.path
         plain = self._encoding == _UTF8 and not self._file.is_packed and self._skip == self.named
-        if plain and self._suits_duckdb(wanted) and path.stat().st_size > SMALL_CHARACTERS:
+        if plain and self._suits_duckdb(wanted, path.stat().st_size):
             with duck.connect(f"Cannot read {self.title}") as connection:
                 found = self._quick_reader(wanted).read(connection, path, header=self.named)
             if found and not self._holds_header(found[1]):
@@ -81,7 +81,7 @@ class Delimited(Source):
             quick = None
             while text := _read_chunk(stream):
                 found = None
-                if len(text) > SMALL_CHARACTERS and self._suits_duckdb(wanted) and not _inside_quotes(text):
+                if self._suits_duckdb(wanted, len(text)) and not _inside_quotes(text):
                     if quick is None:
                         quick = self._quick_reader(wanted)
                         connection = stack.enter_context(duck.connect(f"Cannot read {self.title}"))
@@ -103,8 +103,9 @@ class Delimited(Source):
                 return f"{self.title}, line {line}"
         return f"{self.title}, row {row + 1}"
 
-    def _suits_duckdb(self, wanted: Mapping[int, Want]) -> bool:
-        return bool(wanted) and self.width > 1 and not self._padded
+    def _suits_duckdb(self, wanted: Mapping[int, Want], size: int) -> bool:
+        large = size > SMALL_CHARACTERS * (1 + len(wanted) // 200)  # each column has a fixed cost too
+        return large and bool(wanted) and self.width > 1 and not self._padded
 
     def _quick_reader(self, wanted: Mapping[int, Want]) -> QuickReader:
         return QuickReader(self._sample, self.width, self.delimiter, wanted)
@@ -152,7 +153,7 @@ class Delimited(Source):
                     return
         except csv.Error as error:
             raise DataError(
-                f"{self.title}, line {line}: a quotation mark is out of place or not closed, or a cell is "
+                f"{self.title}, line {line}: a quotation mark is misplaced or not closed, or a cell is "
                 f"too long ({error})."
             ) from error
 
@@ -163,9 +164,9 @@ class Delimited(Source):
         if len(row) < self.width and self.headers and not any(self.headers[len(row) :]):
             return row + [""] * (self.width - len(row))
         raise DataError(
-            f"{self.title}, line {line}: this row has {counted(len(row), 'cell')}, but there are "
-            f"{counted(self.width, 'column')}. A cell that holds {self.delimiter!r} needs quotation "
-            "marks, and an empty cell still needs its delimiter."
+            f"{self.title}, line {line}: this row has {counted(len(row), 'cell')}, not {self.width}. "
+            f"A cell that holds {self.delimiter!r} needs quotation marks, and an empty cell still needs "
+            "its delimiter."
         )
 
     @contextlib.contextmanager
@@ -175,7 +176,7 @@ class Delimited(Source):
                 yield text
         except UnicodeError as error:
             raise DataError(
-                f"Cannot read {self.title} as {self._encoding} text. Save it as UTF-8, or name its `encoding`."
+                f"Cannot read {self.title} as {self._encoding}. Save it as UTF-8, or name its `encoding`."
             ) from error
 
     @contextlib.contextmanager

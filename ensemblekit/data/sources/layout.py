@@ -34,6 +34,10 @@ class Layout:
         notes = []
         if skipped := sum(bool(_filled(row)) for row in rows[: self.top]):
             notes.append(f"Skipped {counted(skipped, 'line')} above the table in {title}.")
+        if self.width > len(rows[self.top]) and self.headers:
+            notes.append(
+                f"The header of {title} is one name short, so the first column is taken as row names."
+            )
         if self.headers is None:
             notes.append(f"There is no header in {title}, so its columns are named x0 to x{self.width - 1}.")
         return notes
@@ -84,7 +88,7 @@ def _is_title(row: Row, width: int, in_use: int) -> bool:
     if first.startswith("sep="):
         return True
     if len(row) < width:
-        return not _is_value(first) and _filled(row) <= max(1, in_use / 2)
+        return len(row) == 1 or (not _is_value(first) and _filled(row) <= max(1, in_use / 2))
     return not _is_value(first) and _filled(row) <= min(3, in_use / 2)  # a spreadsheet pads its titles
 
 

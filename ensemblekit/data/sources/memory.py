@@ -62,6 +62,8 @@ def open_memory(data: Any, one_record: bool) -> Source:
             return Columns(list(data.columns), [series for _, series in data.items()], _from_pandas)
         if _is(data, "pandas", "Series") and one_record and data.index.inferred_type == "string":
             data = data.to_dict()
+        if _is(data, "pyarrow", "RecordBatch"):
+            data = sys.modules["pyarrow"].Table.from_batches([data])
         if isinstance(data, Mapping):
             single = not any(map(_is_sequence, data.values()))
             series = [[value] if single else value for value in data.values()]

@@ -31,10 +31,11 @@ class QuickReader:
         self, sample: Sequence[Sequence[str]], width: int, delimiter: str, wanted: Mapping[int, Want]
     ) -> None:
         columns = ", ".join(f"c{j}: 'VARCHAR'" for j in range(width))
+        buffer = min(max(width << 15, 2 << 20), 32 << 20)  # one thread's share: small, but with many rows
         self._dialect = (
             f"columns = {{{columns}}}, auto_detect = false, delim = {duck.literal(delimiter)}, quote = '\"', "
             "escape = '\"', strict_mode = true, hive_partitioning = false, compression = 'none', "
-            "buffer_size = 2097152, max_line_size = 1048576"
+            f"buffer_size = {buffer}, max_line_size = {1 << 20}"
         )
         self._cells = {j: [row[j] for row in sample] for j in wanted}
         self._numbers = {j: query for j, want in wanted.items() if (query := self._number_query(j, want))}
@@ -45,6 +46,7 @@ class QuickReader:
         """Return a UTF-8 file's number of rows and its columns, or None unless it is strictly regular."""
         import duckdb
 
+        connection.execute("PRAGMA disable_optimizer")  # it takes minutes over 5,000 columns
         scan = f"read_csv({duck.file_literal(path)}, header = {header}, {self._dialect})"
         try:
             columns = self._fetch(connection, scan, list(self._cells))
