@@ -1,6 +1,7 @@
 """An ensemble is a learner made of four parts, so that anything nests in anything."""
 
 import time
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import attrs
@@ -19,6 +20,7 @@ from ensemblekit.parts.learner import Abilities, Learner
 from ensemblekit.parts.loss import Loss
 from ensemblekit.parts.part import Count, Positive
 from ensemblekit.parts.recipe import Recipe, Task
+from ensemblekit.parts.record import Round
 from ensemblekit.parts.updater import Updater
 from ensemblekit.registry import create, name_of
 from ensemblekit.targets import KINDS, Classes, Kind
@@ -39,7 +41,7 @@ class Ensemble(Learner):
         time_limit: Seconds after which this ensemble and all inside it stop, keeping the rounds so far.
     """
 
-    learner: Learner | tuple[Learner, ...]
+    learner: Learner | Sequence[Learner]
     loss: Loss | None = None
     updater: Updater[Any] | None = None
     combiner: Combiner | None = None
@@ -90,7 +92,7 @@ class Ensemble(Learner):
             monotone=shared_constraints(recipe),
         )
 
-    def fit(self, job: Job) -> EnsembleModel:
+    def fit(self, job: Job, verdicts: Iterable[Round] | None = None) -> EnsembleModel:
         recipe, stopping = self.recipe(job.target.kind), self.early_stopping
         if self.time_limit is not None:
             job = attrs.evolve(job, deadline=min(job.deadline or np.inf, time.time() + self.time_limit))
@@ -102,7 +104,7 @@ class Ensemble(Learner):
         # Only under a loss do weighted rows tilt the probabilities by a known factor, which can be undone.
         balance = ClassBalance(favour if recipe.combiner.reads_contributions else None, favour)
         if stopping is None or job.validation is not None:
-            return run(Task(recipe, job), stopping, balance)
+            return run(Task(recipe, job), stopping, balance, verdicts)
 
         inside, outside = hold_out(job, stopping.share, derive_seed(job.seed, -5))
         trial = attrs.evolve(job.take(inside), validation=job.take(outside))
@@ -119,7 +121,7 @@ class Ensemble(Learner):
         return attrs.evolve(model, history=found.history, stop_reason=reason)
 
     def _settle(self, kind: Kind) -> Recipe:
-        learners = self.learner if isinstance(self.learner, tuple) else (self.learner,)
+        learners = (self.learner,) if isinstance(self.learner, Learner) else tuple(self.learner)
         updater = self.updater or create(
             Updater, self.combiner.updater if self.combiner else "", by=self.combiner
         )

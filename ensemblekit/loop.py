@@ -1,6 +1,6 @@
 """The one loop that every ensemble method runs on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,8 +21,13 @@ from ensemblekit.training import train
 from ensemblekit.wrappers import Encoded
 
 
-def run(task: Task, stopping: EarlyStopping | None, balance: ClassBalance) -> EnsembleModel:
-    """Fit an ensemble. With `stopping`, the task's job must have validation rows."""
+def run(
+    task: Task, stopping: EarlyStopping | None, balance: ClassBalance, verdicts: Iterable[Round] | None = None
+) -> EnsembleModel:
+    """Fit an ensemble. With `stopping`, the task's job must have validation rows.
+
+    `verdicts` are the rounds, if they are fitted where the rows are, as on the partitions of a large table.
+    """
     recipe, rounds = task.recipe, list[Round]()
     task = Task(recipe, attrs.evolve(task.job, weights=balance.weights(task.job)))
     with blame_parts(lambda: len(rounds) + 1):
@@ -45,7 +50,7 @@ def run(task: Task, stopping: EarlyStopping | None, balance: ClassBalance) -> En
             return model
 
         reason = None
-        for verdict in _rounds(recipe.updater, state):
+        for verdict in _rounds(recipe.updater, state) if verdicts is None else verdicts:
             if verdict.members:
                 rounds.append(verdict)
                 reason = monitor.observe(rounds, combine, snapshot)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
@@ -99,8 +99,8 @@ class Learner(Part):
         transform: Changes of representation, applied in order and fitted on this learner's own rows.
     """
 
-    columns: tuple[str, ...] | None = None
-    transform: tuple[Transform, ...] = ()
+    columns: Sequence[str] | None = None
+    transform: Sequence[Transform] = ()
 
     def abilities(self, kind: Kind) -> Abilities:
         """Return what this learner takes and gives when asked for this kind of task."""

@@ -54,6 +54,10 @@ class Part(Stored):
 
     __slots__ = ()
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]  # attrs leaves a class's own alone
+
     def __new__(cls, *values: Any, **options: Any) -> Self:
         # Ahead of `__init__`, whose TypeError would not offer the nearest name.
         if options and "__attrs_attrs__" in vars(
@@ -73,7 +77,7 @@ class Part(Stored):
     def validate(self) -> None:
         """Raise a `SpecError` if the options contradict each other. Each one's type is already checked."""
 
-    # attrs replaces these three. They serve a part that has no options, and so needs no decorator.
+    # attrs replaces these two. They serve a part that has no options, and so needs no decorator.
 
     def __eq__(self, other: object) -> bool:
         stateless = not attrs.has(type(self)) and not getattr(self, "__dict__", None)
@@ -83,4 +87,14 @@ class Part(Stored):
         return hash(type(self))
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
+        return short_repr(self)
+
+
+def short_repr(options: Any) -> str:
+    """Return the call that makes this, with only the options that differ from their defaults."""
+    shown = []
+    for field in attrs.fields(type(options)) if attrs.has(type(options)) else ():
+        default = field.default.factory() if isinstance(field.default, attrs.Factory) else field.default  # type: ignore[arg-type]
+        if field.init and field.repr and (value := getattr(options, field.name)) != default:
+            shown.append(f"{field.alias}={value!r}")
+    return f"{type(options).__name__}({', '.join(shown)})"

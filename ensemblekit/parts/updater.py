@@ -1,7 +1,7 @@
 """An updater decides which rows, weights and targets the next members see."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
 
 import attrs
 
@@ -74,6 +74,10 @@ class Updater(Part, Generic[S]):
         jobs = self.plan(state, round)
         fitted = [complete(Fitted(job, each.model)) for job, each in zip(jobs, members, strict=True)]
         return self.update(state, fitted)
+
+    def on_partition(self, partitions: int) -> "Updater[Any] | None":
+        """Return the updater for a round on one of this many shuffled partitions; None if it needs all rows."""
+        return None
 
     def contribution(self, outputs: Floats) -> Floats:
         """Return what a member's outputs add to the scores, before its weight. Treat each row alone."""

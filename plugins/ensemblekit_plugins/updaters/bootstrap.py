@@ -65,5 +65,10 @@ class Bootstrap(ek.Updater[ek.State]):
         columns = draw_columns(task.job.table, self.column_share, random)
         return [task.member_job(round, weights=weights, rows=drawn, columns=columns, left_out=left_out)]
 
+    def on_partition(self, partitions: int) -> "Bootstrap | None":
+        if self.balanced or self.out_of_bag:
+            return None
+        return attrs.evolve(self, row_share=min(1.0, self.row_share * partitions))  # still of all the rows
+
     def diagnose(self, model: ek.EnsembleModel, rows: ek.Rows) -> ek.Tables:
         return bagging_tables(model, rows)
