@@ -1,6 +1,6 @@
 """`ek.fit`: from a spec and the user's data to a trained model."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -86,8 +86,8 @@ def fit_dataset(
     def trained(model: Model) -> TrainedModel:
         return TrainedModel(spec, dataset.schema, model, baseline, dataset.notes)
 
-    if callable(callbacks):
-        callbacks = [callbacks]
+    if not isinstance(callbacks, Iterable):
+        callbacks = [callbacks] if callbacks else []
     if resume is not None:
         _check_resumable(resume, spec, dataset)
     job = attrs.evolve(

@@ -130,7 +130,7 @@ def find(base: type[P], name: str, prefer: str | None = None) -> type[P]:
         other = next((each.role.__name__.lower() for each in entries() if each.name == name), None)
         hint = f" It is registered as a part of another kind: {other}." if other else ""
         hint = hint or suggest(name.lower(), sorted({spec_name(each.part) or "" for each in entries(base)}))
-        raise SpecError(f"There is no {role} `{name}`.{hint}{failures_note()}")
+        raise SpecError(f"There is no {role} `{name[:80]}`.{hint}{failures_note()}")
     if len({each.part for each in named}) > 1:
         packages = " and ".join(each.package for each in named)
         choices = " or ".join(f"`{each.package}:{short}`" for each in named)

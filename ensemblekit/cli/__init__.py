@@ -82,12 +82,24 @@ def _showing_log() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _as_process() -> Iterator[None]:
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files go
+    stops: list[BaseException] = []
+
+    def stop(number: int, _: object) -> None:
+        stops.append(KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number))
+        raise stops[-1]  # unwinding removes temporary files
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, stop)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     # Importing Numba makes many objects and no garbage, and searching them takes much of a short run.
     gc.set_threshold(200_000)
     try:
         yield
+    except Exception:
+        if stops:  # DuckDB, for one, turns an interruption into an error of its own
+            raise stops[0] from None
+        raise
     finally:
         gc.freeze()

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ensemblekit import registry
+from ensemblekit.blame import blame_parts
+from ensemblekit.data import DataOptions
 from ensemblekit.ensemble import Ensemble
 from ensemblekit.errors import SpecError, suggest
 from ensemblekit.options.building import build, options_of
@@ -103,13 +105,14 @@ def _from_mapping(values: Mapping[Any, Any]) -> Spec:
             raise OptionError(f"`{key}` belongs under `model`.", (str(key),))
         if key not in options_of(Spec):
             hint = suggest(key, ["version", *options_of(Spec)])
-            in_data = key in options_of(type(options_of(Spec)["data"].default))
+            in_data = key in options_of(DataOptions)
             raise OptionError(
                 f"The spec has no key `{key}`.{' It belongs under `data`.' if in_data else hint}", (str(key),)
             )
     if values.get("data", ...) is None:
         del values["data"]
-    try:
-        return build(Spec, values)
-    except RecursionError:
-        raise OptionError("This spec is nested too deeply, or contains itself.") from None
+    with blame_parts():
+        try:
+            return build(Spec, values)
+        except RecursionError:
+            raise OptionError("This spec is nested too deeply, or contains itself.") from None

@@ -186,6 +186,21 @@ def test_an_interrupted_save_leaves_the_old_file(run, folder, monkeypatch):
     assert files(folder) == before
 
 
+def test_an_interruption_that_a_library_disguises_ends_cleanly(folder):
+    Path("disguise.py").write_text("""
+import signal
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    raise RuntimeError("Query interrupted")
+""")
+    script = (
+        "import signal, runpy; signal.signal(signal.SIGINT, signal.SIG_DFL); runpy.run_module('ensemblekit')"
+    )
+    result = process("-c", script, "schema", "--plugin", "disguise.py")
+    assert (result.returncode, result.stderr) == (130, "Interrupted.\n")
+
+
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
 def test_a_full_disk_and_a_closed_pipe_end_cleanly():
     with open("/dev/full", "w") as full:

@@ -91,6 +91,16 @@ def test_a_wrong_hook_is_refused(hook, offer, message):
         ek.register(module)
 
 
+def test_a_part_that_fails_while_a_spec_is_checked_is_named(register):
+    class Faulty(ek.Learner):
+        def abilities(self, kind):
+            raise KeyError(kind)
+
+    register(Faulty)
+    with pytest.raises(ek.PluginError, match="`faulty`, from the package"):
+        ek.as_spec({"model": {"learner": "faulty", "combiner": "mean"}})
+
+
 def test_a_broken_plugin_breaks_only_the_specs_that_need_it(install):
     install("abroken", "import nothing_of_this_name")
     assert ek.as_spec("adaboost").kinds == ("classification",)
