@@ -10,6 +10,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -19,6 +20,7 @@ import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils, event
+from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Flags, compile_extra
 from numba.core.registry import cpu_target
@@ -57,6 +59,17 @@ def _sources_digest(*folders: Path) -> str:
     return hashlib.sha256(b"".join(sources)).hexdigest()[:10]
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import its whole compiler, and SciPy, which is a third of a short program's time.
+        with suppress(OSError):
+            return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk costs only the next start
+            super().save_overload(signature, compiled)
+
+
 def _cached(function: Function, defined_by: Function) -> Function:
     # Numba's cache misses an edit to a callee in another file. It names cache files after the function, so
     # the name gets a digest of the kernel files that the function can call: its neighbours, and the core's.
@@ -64,11 +77,10 @@ def _cached(function: Function, defined_by: Function) -> Function:
     digest = _sources_digest(source.parent, here, here / "trees")
     stamp = source.stat().st_mtime_ns if source.is_file() else 0
     function.__qualname__ = f"{source.stem}_{defined_by.__name__}_{digest}_{stamp:x}"
-    compiled: Function
-    try:
-        compiled = njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # nowhere writable: compile in each process instead
-        compiled = njit(**_OPTIONS)(function)
+    dispatcher = njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # nowhere writable: compile in each process instead
+        dispatcher._cache = _Cache(function)
+    compiled: Function = dispatcher
     return compiled
 
 

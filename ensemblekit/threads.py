@@ -107,7 +107,7 @@ class _Process:
 _process = _Process()
 _alone = np.zeros((1, BOARD_WIDTH), np.int64)
 _chosen: ContextVar[_Budget | None] = ContextVar("budget", default=None)
-_abandoned: ContextVar[tuple[list[bool], ...]] = ContextVar("abandoned", default=())
+_abandoned: ContextVar[tuple[Callable[[], bool], ...]] = ContextVar("abandoned", default=())
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_process.reset)
 
@@ -169,9 +169,19 @@ def team(shares: int) -> tuple[Array, int]:
     return own.board, min(shares, budget.count)
 
 
+@contextmanager
+def cancel_when(test: Callable[[], bool]) -> Iterator[None]:
+    """Cancel the fits inside the block, at the end of a round, once `test()` is true."""
+    token = _abandoned.set((*_abandoned.get(), test))
+    try:
+        yield
+    finally:
+        _abandoned.reset(token)
+
+
 def raise_if_cancelled() -> None:
     """Call between rounds, so that helpers stop soon after an error, an early stop or Ctrl-C."""
-    if any(_abandoned.get()):
+    if any(test() for test in _abandoned.get()):
         raise Cancelled
 
 
@@ -185,7 +195,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> I
     finished: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
     abandoned: list[bool] = []
     scope = copy_context()
-    scope.run(_abandoned.set, (*_abandoned.get(), abandoned))
+    scope.run(_abandoned.set, (*_abandoned.get(), lambda: bool(abandoned)))
 
     def take_one() -> None:
         try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -145,9 +145,14 @@ class Trees(Model):
         return str(self) if leaves <= 8 else f"<{self.count} tree(s) with {leaves} leaves>"
 
     def __str__(self) -> str:
-        return "\n".join(line for tree in range(self.count) for line in self._rules(tree))
+        return "\n".join(self.rules())
 
-    def _rules(self, tree: int) -> Iterator[str]:
+    def rules(self, leaf: Callable[[Floats], str] | None = None) -> Iterator[str]:
+        """Yield the trees as lines of nested conditions. `leaf` puts a leaf's values into words."""
+        for tree in range(self.count):
+            yield from self._rules(tree, leaf or (lambda values: ", ".join(f"{each:.6g}" for each in values)))
+
+    def _rules(self, tree: int, leaf: Callable[[Floats], str]) -> Iterator[str]:
         if self.count > 1:
             yield f"tree {tree}, for output {self.first_output[tree]}:"
         pending: list[tuple[int, int, str]] = [(int(self.roots[tree]), self.count > 1, "")]
@@ -155,8 +160,7 @@ class Trees(Model):
             node, depth, condition = pending.pop()
             indent = "  " * depth
             if self.nodes["feature"][node] == LEAF:
-                values = ", ".join(f"{value:.6g}" for value in self.values[node])
-                yield f"{indent}{condition or 'always:'} {values}"
+                yield f"{indent}{condition or 'always:'} {leaf(self.values[node])}"
                 continue
             if condition:
                 yield indent + condition
@@ -172,7 +176,9 @@ class Trees(Model):
             )
         if split["threshold"] == np.inf:
             return f"{feature.name} is not missing"
-        return f"{feature.name} <= {split['threshold']:.15g}" + " or missing" * int(split["gaps_left"])
+        is_date = feature.source == feature.name and abs(split["threshold"]) < 1e12
+        shown = np.datetime64(int(split["threshold"]), "s") if is_date else f"{split['threshold']:.15g}"
+        return f"{feature.name} <= {shown}" + " or missing" * int(split["gaps_left"])
 
     def _widened(self) -> Trees:
         values = np.zeros((len(self.nodes), len(self.base)))

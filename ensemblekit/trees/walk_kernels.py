@@ -21,7 +21,7 @@ _BLOCK = 16_384  # rows that go through one tree before the next, which keeps a 
 
 
 @inline
-def _in_set(sets: Any, start: int, code: float) -> Any:
+def in_set(sets: Any, start: int, code: float) -> Any:
     if not 0 <= code < 32.0 * sets[start]:  # a gap fails this too
         return False
     return (sets[start + 1 + (int(code) >> 5)] >> (int(code) & 31)) & 1 == 1
@@ -42,7 +42,7 @@ def _descend(
             node = nodes[np.uint64(at[walk])]
             value = values[np.uint64(row_start[walk] + max(node.feature, 0) * column_step)]
             if node.categories >= 0:
-                right = not _in_set(sets, node.categories, value)
+                right = not in_set(sets, node.categories, value)
             else:
                 right = (value > node.threshold) | ((value != value) & (node.gaps_left == 0))
             inner = node.feature >= 0
