@@ -2,32 +2,44 @@
 
 from typing import Any
 
-import numpy as np
+from ensemblekit.kernels import hot_loop, pointer
 
-from ensemblekit.kernels import hot_loop, inline
+_COMPARED = 16  # thresholds with which every value is compared, which vectorises better than searching
 
 
-@inline
+@hot_loop
 def read_column(table: Any, feature: int, first: int, count: int, out: Any) -> None:
     """Copy `count` rows of one column of `Table.flat()`."""
     values, rows, row_step, column_step = table
-    for i in range(np.uint64(count)):
-        row = rows[np.uint64(first) + i] if len(rows) else first + np.int64(i)
-        out[i] = values[np.uint64(row * row_step + feature * column_step)]
+    column = pointer(values, feature * column_step)
+    if len(rows):
+        for i in range(count):
+            out[i] = column[pointer(rows, first)[i] * row_step]
+    elif row_step == 1:
+        for i in range(count):
+            out[i] = column[first + i]
+    else:
+        for i in range(count):
+            out[i] = column[(first + i) * row_step]
 
 
 @hot_loop
 def count_below(thresholds: Any, used: int, values: Any, count: int, ranks: Any) -> None:
-    """Count the sorted thresholds below each value. Past `used`, they are infinite up to a power of two.
+    """Count the sorted thresholds below each value. Past `used`, they are infinite up to `2 * used + 1`.
 
-    All the values take each step of the binary search together, so no load waits for the one before.
+    Evenly spaced thresholds narrow it down. Then all the values take each step of a binary search together,
+    so that no load waits for the one before.
     """
     step = 1
-    while 2 * step <= used:
+    while step * _COMPARED <= used:
         step *= 2
-    for i in range(np.uint64(count)):
+    for i in range(count):
         ranks[i] = 0
-    while step:
-        for i in range(np.uint64(count)):
-            ranks[i] += step * (thresholds[np.uint64(ranks[i] + step - 1)] < values[i])
+    for place in range(step - 1, used, 2 * step):
+        lower, upper = thresholds[place], thresholds[place + step]
+        for i in range(count):
+            ranks[i] += step * (lower < values[i]) + step * (upper < values[i])
+    while step > 1:
         step //= 2
+        for i in range(count):
+            ranks[i] += step * (thresholds[ranks[i] + step - 1] < values[i])

@@ -1,13 +1,26 @@
-"""Run packed trees on blocks of rows. No inner loop has an `if`, which would vectorise only on AVX-512."""
+"""Run packed trees on blocks of rows."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
-from ensemblekit.kernels import inline, kernel, share_of, share_out, shared, stack_ints
+from ensemblekit.kernels import (
+    hot_loop,
+    instruction,
+    pointer,
+    inline,
+    kernel,
+    share_of,
+    share_out,
+    shared,
+    stack_ints,
+)
 from ensemblekit.trees.column_kernels import count_below, read_column
 
-BLOCK = 512
+BLOCK = 256
 RANKS = 256
 PLANE = np.dtype([("feature", np.int64), ("first_category", np.int64), ("thresholds", np.int64)])
 STEP = np.dtype(
@@ -27,32 +40,67 @@ class Program(NamedTuple):
     base: Any
 
 
+@hot_loop
+def _write_ranks(column: Any, ranks: Any, count: int, codes: Any) -> None:
+    for i in range(count):
+        codes[i] = ranks[i] | 255 * (column[i] != column[i])
+
+
+@hot_loop
+def _write_flags(column: Any, first_category: int, count: int, codes: Any) -> None:
+    for i in range(count):
+        bit = column[i] - first_category
+        inside = (bit >= 0) & (bit < 8)
+        codes[i] = np.int32(inside) << np.int32(bit if inside else 0.0)
+
+
 @inline
 def _encode(table: Any, program: Any, first: int, count: int, column: Any, codes: Any) -> None:
-    ranks, loaded = stack_ints(BLOCK), -1
+    ranks, loaded = pointer(stack_ints(BLOCK), 0), -1
     for p in range(len(program.planes)):
-        plane, code = program.planes[p], codes[p]
+        plane, own = program.planes[p], pointer(codes, p * BLOCK)
         if plane.feature != loaded:
             read_column(table, plane.feature, first, count, column)
             loaded = plane.feature
         if plane.first_category < 0:
-            count_below(program.thresholds[p], plane.thresholds, column, count, ranks)
-            for i in range(np.uint64(count)):
-                code[i] = ranks[i] | 255 * (column[i] != column[i])
+            count_below(pointer(program.thresholds, p * RANKS), plane.thresholds, column, count, ranks)
+            _write_ranks(column, ranks, count, own)
         else:
-            for i in range(np.uint64(count)):
-                bit = column[i] - plane.first_category
-                inside = (bit >= 0) & (bit < 8)
-                code[i] = np.int32(inside) << np.int32(bit if inside else 0.0)
+            _write_flags(column, plane.first_category, count, own)
 
 
-@inline
-def _take_step(labels: Any, code: Any, step: Any) -> None:
-    shift, mask, cut, source = step.shift, step.mask, step.cut, step.source
-    change = np.uint8(step.destination ^ source)
-    for i in range(BLOCK):
-        passes = (np.uint8(np.uint8(code[i] + shift) & mask) > cut) & (labels[i] == source)
-        labels[i] ^= np.uint8(change * np.uint8(passes))
+@instruction(lambda labels, codes, steps, count: types.void(labels, codes, steps, types.int64))
+def _take_steps(builder: Any, labels: Any, codes: Any, steps: Any, count: Any) -> None:
+    """Label a block of rows, from zero. In vectors as wide as the block, the labels stay in registers:
+
+    for step in steps:
+        passes = ((codes[step.plane] + step.shift) & step.mask) > step.cut
+        labels[passes & (labels == step.source)] = step.destination
+    """
+    byte, int32 = ir.IntType(8), ir.IntType(32)
+    lanes = ir.VectorType(byte, BLOCK)
+    held = cgutils.alloca_once_value(builder, lanes(None))
+    with cgutils.for_range(builder, count) as loop:
+        step = builder.bitcast(builder.gep(steps, [loop.index]), byte.as_pointer())
+
+        def in_every_lane(field: str) -> Any:
+            value = builder.load(builder.gep(step, [int32(STEP.fields[field][1])]))  # type: ignore[index]
+            first = builder.insert_element(lanes(ir.Undefined), value, int32(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(int32, BLOCK)(None))
+
+        plane = builder.zext(builder.load(builder.bitcast(step, int32.as_pointer())), ir.IntType(64))
+        code = builder.load(builder.gep(builder.bitcast(codes, lanes.as_pointer()), [plane]), align=1)
+        code = builder.and_(builder.add(code, in_every_lane("shift")), in_every_lane("mask"))
+        passes, before = builder.icmp_unsigned(">", code, in_every_lane("cut")), builder.load(held)
+        moves = builder.and_(passes, builder.icmp_unsigned("==", before, in_every_lane("source")))
+        builder.store(builder.select(moves, in_every_lane("destination"), before), held)
+    builder.store(builder.load(held), builder.bitcast(labels, lanes.as_pointer()), align=1)
+
+
+@hot_loop
+def _add_leaves(total: Any, leaves: Any, labels: Any, count: int) -> None:
+    for i in range(count):
+        total[i] += leaves[labels[i]]
 
 
 @shared
@@ -64,20 +112,18 @@ def _run_share(
     start, end = share_of(len(out), share, shares)
     for first in range(start, end, BLOCK):
         count = min(BLOCK, end - first)
-        _encode(table, program, first, count, totals[len(totals) - 1], codes)
+        _encode(table, program, first, count, pointer(totals[len(totals) - 1], 0), codes)
         for k in range(len(program.base)):
             for i in range(BLOCK):
                 totals[k, i] = program.base[k]
         for tree in range(len(program.first_output)):
-            for i in range(BLOCK):
-                labels[i] = 0
-            for s in range(np.uint64(program.step_starts[tree]), np.uint64(program.step_starts[tree + 1])):
-                _take_step(labels, codes[program.steps[s].plane], program.steps[s])
+            first_step, last_step = program.step_starts[tree], program.step_starts[tree + 1]
+            _take_steps(labels, codes, program.steps[first_step:], last_step - first_step)
             for k in range(len(program.leaf_values)):
-                leaves = program.leaf_values[k][program.leaf_starts[tree] :]
-                total = totals[program.first_output[tree] + k]
-                for i in range(np.uint64(count)):
-                    total[i] += leaves[labels[i]]
+                leaves = pointer(program.leaf_values[k], program.leaf_starts[tree])
+                _add_leaves(
+                    pointer(totals[program.first_output[tree] + k], 0), leaves, pointer(labels, 0), count
+                )
         for i in range(count):
             for k in range(out.shape[1]):
                 out[first + i, k] = totals[k, i]

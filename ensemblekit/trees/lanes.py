@@ -24,7 +24,7 @@ class LanePredictor:
     program: Program
 
     def predict(self, table: Table, out: Floats) -> None:
-        board, shares = team(len(out) // BLOCK)
+        board, shares = team(min(len(out) // 64, len(out) * len(self.program.steps) >> 19))
         codes = np.empty((shares, len(self.program.planes) + 1, BLOCK), np.uint8)
         totals = np.empty((shares, out.shape[1] + 1, BLOCK))
         run_lanes(board, shares, (table.flat(), self.program, codes, totals, out))

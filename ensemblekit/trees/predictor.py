@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from ensemblekit.trees.format import Trees
     from ensemblekit.trees.lanes import LanePredictor
 
-_FEWEST_FOR_LANES = 64, 8, 100_000  # rows, trees, and the two multiplied: below that, packing does not pay
+_FEWEST_ROWS, _FEWEST_TREES = 32, 8  # for lanes to be faster
+_PACKING = 40_000  # walks that take about as long as packing does
 
 
 class Predictor:
@@ -25,6 +26,7 @@ class Predictor:
 
     def __init__(self, trees: Trees) -> None:
         self.width, self.count, self.outputs = len(trees.features), trees.count, len(trees.base)
+        self.asked = 0  # walks so far that lanes could have done
         self.arrays = (
             trees.nodes,
             trees.category_sets,
@@ -47,9 +49,9 @@ class Predictor:
             raise DataError(f"These trees read {self.width} columns, not {table.store.values.shape[1]}.")
         rows = len(table)
         out = np.empty((rows, self.outputs))
-        fewest_rows, fewest_trees, least_work = _FEWEST_FOR_LANES
-        work = rows * self.count
-        if rows >= fewest_rows and self.count >= fewest_trees and work >= least_work and self.lanes:
+        work, suits_lanes = rows * self.count, rows >= _FEWEST_ROWS and self.count >= _FEWEST_TREES
+        self.asked += work * suits_lanes
+        if suits_lanes and self.asked >= _PACKING and self.lanes:
             self.lanes.predict(table, out)
         else:
             walk(*team(min(rows, work >> 11)), *table.flat(), *self.arrays, out)

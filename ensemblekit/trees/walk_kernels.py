@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ensemblekit.kernels import (
+    hot_loop,
     inline,
     kernel,
     parallel,
@@ -22,35 +23,38 @@ _BLOCK = 16_384  # rows that go through one tree before the next, which keeps a 
 
 @inline
 def in_set(sets: Any, start: int, code: float) -> Any:
-    if not 0 <= code < 32.0 * sets[start]:  # a gap fails this too
+    own = pointer(sets, start)
+    if not 0 <= code < 32.0 * own[0]:  # a gap fails this too
         return False
-    return (sets[start + 1 + (int(code) >> 5)] >> (int(code) & 31)) & 1 == 1
+    return (own[1 + (int(code) >> 5)] >> (int(code) & 31)) & 1 == 1
 
 
-@inline
+@hot_loop
 def _descend(
     values: Any, column_step: int, nodes: Any, sets: Any, at: Any, row_start: Any, walks: int
 ) -> None:
     """Move every walk to its leaf, a level at a time. A branch on the side taken would be mispredicted."""
-    live = stack_ints(_WALKS)
+    live = pointer(stack_ints(_WALKS), 0)
     for k in range(walks):
         live[k] = k
     while walks:
-        kept = np.uint64(0)
-        for k in range(np.uint64(walks)):
-            walk = np.uint64(live[k])
-            node = nodes[np.uint64(at[walk])]
-            value = values[np.uint64(row_start[walk] + max(node.feature, 0) * column_step)]
+        kept = 0
+        for k in range(walks):
+            walk = live[k]
+            here = at[walk]
+            node = nodes[np.uint64(here)]
+            inner = ~(np.int64(node.feature) >> 63)  # all ones, or in a leaf zero
+            value = values[row_start[walk] + (node.feature & inner) * column_step]
+            right = np.int64(value > node.threshold)
             if node.categories >= 0:
-                right = not in_set(sets, node.categories, value)
-            else:
-                right = (value > node.threshold) | ((value != value) & (node.gaps_left == 0))
-            inner = node.feature >= 0
-            at[walk] += (node.left + right) * inner
-            prefetch(nodes, at[walk])
+                right = 1 - in_set(sets, node.categories, value)
+            elif value != value:
+                right = 1 - node.gaps_left
+            at[walk] = here = here + ((node.left + right) & inner)
+            prefetch(nodes, here)
             live[kept] = walk
-            kept += np.uint64(inner)
-        walks = np.int64(kept)  # type: ignore[assignment]
+            kept -= inner
+        walks = kept
 
 
 @shared
@@ -69,7 +73,7 @@ def _walk_share(
     base: Any,
     out: Any,
 ) -> None:
-    at, row_start = stack_ints(_WALKS), stack_ints(_WALKS)
+    at, row_start = pointer(stack_ints(_WALKS), 0), pointer(stack_ints(_WALKS), 0)
     start, end = share_of(len(out), share, shares)
     for i in range(start, end):
         for k in range(len(base)):
@@ -86,7 +90,7 @@ def _walk_share(
                         row, walk = np.int64(i) + first, np.uint64(t * count) + i
                         at[walk] = roots[first_tree + t]
                         row_start[walk] = (rows[np.uint64(row)] if len(rows) else row) * row_step
-                _descend(values, column_step, nodes, sets, at, row_start, trees * count)
+                _descend(pointer(values, 0), column_step, nodes, sets, at, row_start, trees * count)
                 for t in range(trees):
                     output = np.uint64(first_output[first_tree + t])
                     for i in range(np.uint64(count)):

@@ -15,13 +15,14 @@ from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, SQUARED,
 def _write_values(rules: Any, growth: Any, node: Any, sums: Any, root: Any, values: Any) -> None:
     l2, unit = rules.l2 * growth.weight_scale, growth.weight_scale / growth.value_scale
     weight = max(weight_in(rules, sums) + l2, 1.0)
+    pull = l2 / max(weight_in(rules, root), 1)  # towards the root's mean
     for k in range(rules.width - 1):
         if rules.target == GRADIENTS:
             values[k] = min(
                 max(bounded_mean(node, float(sums[k]), weight) * unit, -rules.max_step), rules.max_step
             )
             continue
-        value = sums[k] + l2 * root[k] / weight_in(rules, root)
+        value = sums[k] + pull * root[k]
         values[k] = bounded_mean(node, value, weight) * unit + rules.centre
         if rules.target == TWO_CLASSES:  # one less the other would round a small probability away
             is_free = values[0] == value / weight

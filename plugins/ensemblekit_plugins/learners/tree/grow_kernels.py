@@ -6,11 +6,11 @@ import numpy as np
 
 from ensemblekit.kernels import (
     follow,
-    reference,
     helper,
     inline,
     kernel,
     pointer,
+    reference,
     share_out,
     shared,
     take_next,

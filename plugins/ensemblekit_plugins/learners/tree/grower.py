@@ -40,7 +40,9 @@ def grow(tree: Tree, job: ek.Job) -> ek.Fitted:
         space = idle.pop()
     except IndexError:
         space = Workspace(tree, table, kind, target.outputs)
-    space.focus(table, count, centre, target.max_step if isinstance(target, ek.Gradients) else np.inf)
+    max_step, l2 = (target.max_step, target.l2) if isinstance(target, ek.Gradients) else (np.inf, 0.0)
+    l2 = l2 if tree.l2 is None else tree.l2
+    space.focus(table, count, centre, max_step, l2)
 
     board, threads = team(space.worthwhile_threads(count))
     lanes = threads if space.trees >= threads and count < _LARGE else 1
@@ -78,7 +80,7 @@ def grow(tree: Tree, job: ek.Job) -> ek.Fitted:
     words = export_trees(space.rules, space.data, grown, nodes, node_values, statistics, roots, sets)
     idle.append(space)
     if isinstance(target, ek.Gradients) and width > 1:
-        node_values = _newton_steps(target, leaves, size, tree.l2)
+        node_values = _newton_steps(target, leaves, size, l2)
     model = ek.Trees(
         nodes,
         node_values,

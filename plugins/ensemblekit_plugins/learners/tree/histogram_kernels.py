@@ -7,11 +7,13 @@ from llvmlite import ir
 from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from ensemblekit.kernels import helper, hot_loop, inline, instruction, pointer, prefetch, share_of
+from ensemblekit.kernels import helper, hot_loop, inline, instruction, pointer, prefetch, share_of, stack_ints
 from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, MANY_CLASSES, PACKED_STRIDE
 
 GROUP = 48  # packed units built together: their histograms stay in the second-level cache
 AHEAD = 24  # rows
+_SUMMARY = 16  # words, enough for 65,536 bins
+_PICKED = 1024
 
 
 @instruction(lambda *given: types.void(given[0], types.int64, types.int64))
@@ -87,7 +89,9 @@ def add_up(rules: Any, entries: Any, count: int, total: Any) -> None:
 
 @inline
 def _add_entry(by_class: bool, width: int, bits: int, entries: Any, k: int, sums: Any) -> None:
-    if by_class:
+    if width == 2:
+        _add_pair(sums, entries[2 * k], entries[2 * k + 1])
+    elif by_class:
         sums[entries[2 * k]] += entries[2 * k + 1] >> bits
         sums[width - 1] += entries[2 * k + 1]
     else:
@@ -130,6 +134,13 @@ def add_packed(
                     _add_pair(pointer(sums, 2 * (PACKED_STRIDE * u + codes[u])), value, weight)
 
 
+@inline
+def _mark(marks: Any, code: int) -> None:
+    """Set a bit for the bin, and in the first words, a bit for that bit's word."""
+    marks[code >> 12] |= 1 << ((code >> 6) & 63)
+    marks[_SUMMARY + (code >> 6)] |= 1 << (code & 63)
+
+
 @hot_loop
 def _add_codes(
     rules: Any, codes: Any, ids: Any, entries: Any, count: int, histogram: Any, marks: Any, marking: bool
@@ -137,12 +148,29 @@ def _add_codes(
     width, bits, by_class = rules.width, rules.count_bits, rules.target == MANY_CLASSES
     for k in range(count):
         code = np.int64(codes[ids[k]])
-        if width == 2:
-            _add_pair(pointer(histogram, 2 * code), entries[2 * k], entries[2 * k + 1])
-        else:
-            _add_entry(by_class, width, bits, entries, k, pointer(histogram, width * code))
+        _add_entry(by_class, width, bits, entries, k, pointer(histogram, width * code))
         if marking:
-            marks[code >> 6] |= 1 << (code & 63)
+            _mark(marks, code)
+
+
+@hot_loop
+def _add_unusual(
+    rules: Any, codes: Any, ids: Any, entries: Any, count: int, histogram: Any, total: Any
+) -> None:
+    """Add only the rows outside the first row's bin, which then gets the rest of the total."""
+    width, bits, by_class = rules.width, rules.count_bits, rules.target == MANY_CLASSES
+    usual, picked = np.int64(codes[ids[0]]), pointer(stack_ints(_PICKED), 0)
+    for start in range(0, count, _PICKED):
+        found = 0
+        for k in range(start, min(start + _PICKED, count)):
+            picked[found] = k
+            found += codes[ids[k]] != usual
+        for each in range(found):
+            k = picked[each]
+            _add_entry(by_class, width, bits, entries, k, pointer(histogram, width * codes[ids[k]]))
+            _add_entry(by_class, width, bits, entries, k, pointer(histogram, width * usual))
+    for channel in range(width):
+        histogram[width * usual + channel] = total[channel] - histogram[width * usual + channel]
 
 
 @inline
@@ -157,12 +185,27 @@ def add_column(
     marks: Any,
     marking: bool,
 ) -> None:
-    """Add rows to one column's histogram and, if `marking`, set a bit in `marks` for each bin touched."""
+    """Add rows to one column's histogram and, if `marking`, note in `marks` each bin touched."""
     start = column.place * data.narrow.shape[1]
     if column.wide:
         _add_codes(rules, pointer(data.wide, start), ids, entries, count, histogram, marks, marking)
     else:
         _add_codes(rules, pointer(data.narrow, start), ids, entries, count, histogram, marks, marking)
+
+
+@inline
+def add_if_lopsided(
+    rules: Any, data: Any, column: Any, ids: Any, entries: Any, count: int, histogram: Any, total: Any
+) -> bool:
+    """Fill an empty histogram, if most of the rows seem to share a bin: adding to one bin goes row by row."""
+    if column.wide or count < max(column.bins, 8):
+        return False
+    codes = pointer(data.narrow, column.place * data.narrow.shape[1])
+    for k in range(1, 5):
+        if codes[ids[k * (count - 1) >> 2]] != codes[ids[0]]:
+            return False
+    _add_unusual(rules, codes, ids, entries, count, histogram, total)
+    return True
 
 
 @hot_loop
@@ -172,12 +215,15 @@ def drain(width: int, bins: int, histogram: Any, marks: Any, marked: bool, sums:
         sums[channel], histogram[channel] = histogram[channel], 0
     codes[0], count = 0, 1
     if marked:
-        marks[0] &= ~1
-        for word in range((bins + 63) >> 6):
-            bits, marks[word] = marks[word], 0
-            while bits:
-                codes[count] = 64 * word + trailing_zeros(bits)
-                bits, count = bits & (bits - 1), count + 1
+        marks[_SUMMARY] &= ~1
+        for group in range((bins + 4095) >> 12):
+            words, marks[group] = marks[group], 0
+            while words:
+                word, words = 64 * group + trailing_zeros(words), words & (words - 1)
+                bits, marks[_SUMMARY + word] = marks[_SUMMARY + word], 0
+                while bits:
+                    codes[count] = 64 * word + trailing_zeros(bits)
+                    bits, count = bits & (bits - 1), count + 1
     else:
         for code in range(1, bins):
             codes[count] = code

@@ -32,8 +32,8 @@ RULES = _record(
     "l2 min_weight max_step centre",
 )
 # One tree's state. Multiplying by `value_scale` or `weight_scale` gives the units of the sums, as `l2` and
-# `min_weight` here already have.
-GROWTH = _record("seed nodes shards waiting free_slots stamp", "value_scale weight_scale l2 min_weight")
+# `min_weight` here already have. On gradients, `noise` is what a split chosen blindly gains on average.
+GROWTH = _record("seed nodes shards waiting free_slots stamp", "value_scale weight_scale l2 min_weight noise")
 # A node, and the best split found for it. `left` is 0 in a leaf. Bins up to `cut` go left, and `next` is the
 # first occupied one above. `lower` and `upper` bound its value under monotone constraints.
 NODE = _record("left depth slot column cut next gaps_left tie", "gain lower upper", np.int32)

@@ -22,6 +22,7 @@ class Tree(ek.Learner):
         min_leaf: The fewest rows in a leaf.
         max_features: The columns tried at each split: a count, a share such as 0.5, `sqrt` or `log2`.
         l2: Shrinks a leaf as if it had this much more weight: a step towards zero, else towards the mean.
+            By default 0, or up to 1 when gradient boosting fits classes to few rows.
         min_hessian: On gradients, the least sum of Hessians in a leaf.
         splitter: `random` tries one random threshold in each column: extremely randomised trees.
         monotone: Columns in which the prediction must only rise (1) or fall (-1); for two classes, the second's.
@@ -35,7 +36,7 @@ class Tree(ek.Learner):
     max_leaves: Annotated[int, ek.Range(at_least=2, at_most=10**9)] | None = None
     min_leaf: ek.Count = 1
     max_features: ek.Count | ek.Share | Literal["sqrt", "log2"] | None = None
-    l2: ek.NonNegative = 0.0
+    l2: ek.NonNegative | None = None
     min_hessian: ek.NonNegative = 1e-3
     splitter: Literal["best", "random"] = "best"
     monotone: dict[str, Literal[-1, 1]] = attrs.field(factory=dict, hash=False)

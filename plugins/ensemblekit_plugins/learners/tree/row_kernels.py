@@ -27,6 +27,7 @@ def _measure(values: Any, value_step: int, weights: Any, weight_step: int, count
     if value_step == 2:  # gradients, where constant steps let this vectorise
         for k in range(count):
             size, weight = size + abs(values[2 * k]), weight + values[2 * k + 1]
+            moment += values[2 * k] ** 2
     else:
         for k in range(count):
             distance = abs(values[k] - centre)
@@ -68,8 +69,9 @@ def _load_shard(
         measured[0] = measured[1] = measured[2] = 0.0
         for channel in range(outputs):
             pairs = pointer(source.values, 2 * ((output + channel) * count + start))
-            total, weight, _ = _measure(pairs, np.int64(2), pairs, np.int64(2), length, 0.0)
+            total, weight, moment = _measure(pairs, np.int64(2), pairs, np.int64(2), length, 0.0)
             measured[0], measured[1] = measured[0] + total, measured[1] + weight / outputs
+            measured[2] += moment
             # Several outputs share one weight: the mean of their Hessians.
             for k in range(0 if in_place else length):
                 own = pointer(work.stats, size * rows[k])
@@ -92,13 +94,16 @@ def load(rules: Any, growth: Any, source: Any, output: int, work: Any, in_place:
         measured = pointer(work.measured, 3 * chunk)
         size, weight, moment = size + measured[0], weight + measured[1], moment + measured[2]
     growth.weight_scale = growth.value_scale = _scale_for(weight, min(62 - rules.count_bits, 51))
-    growth.l2, growth.min_weight = 0.0, 1.0
+    growth.l2, growth.min_weight, growth.noise = 0.0, 1.0, 0.0
     if rules.target == GRADIENTS:
         growth.value_scale, growth.l2 = _scale_for(size, 61), rules.l2 * growth.weight_scale
         growth.min_weight = max(rules.min_weight * growth.weight_scale, 1.0)
+        growth.noise = (
+            min(moment * growth.value_scale, 1e150) * growth.value_scale / (weight * growth.weight_scale + 1)
+        )
     elif rules.target == NUMBERS:  # rounding may add one unit to each row's weight
         growth.value_scale = _scale_for(moment + size / growth.weight_scale, 61)
-    return size + weight + moment < np.inf
+    return size + weight + (moment if rules.target == NUMBERS else 0.0) < np.inf
 
 
 @hot_loop

@@ -21,6 +21,7 @@ from ensemblekit_plugins.learners.tree.gain_kernels import NO_GAIN
 from ensemblekit_plugins.learners.tree.histogram_kernels import (
     accumulate,
     add_column,
+    add_if_lopsided,
     add_packed,
     drain,
     entry_size,
@@ -137,7 +138,8 @@ def _search_listed(share: int, shares: int, context: Any, node: int, first: int,
         index = work.lists[ORDER, place]
         column = data.columns[index]
         marking = count < column.bins
-        add_column(rules, data, column, ids, entries, count, counts, marks, marking)
+        if not add_if_lopsided(rules, data, column, ids, entries, count, counts, search.total):
+            add_column(rules, data, column, ids, entries, count, counts, marks, marking)
         listed = drain(rules.width, column.bins, counts, marks, marking, sums, codes)
         if listed > 2 or sums[rules.width - 1]:
             _search_column(search, data, index, sums, codes, listed)

@@ -196,7 +196,7 @@ def search_categories(search: Any, index: int, sums: Any, codes: Any, count: int
             ordered[width * place + each] = before + (_in_bin(sums, width, k, each) if k else rest[each])
 
     first, tried = (mix(search.seed, index) % (listed - 1), 1) if rules.random else (0, listed - 1)
-    l2 = growth.l2 + (smoothing if listed > 4 else 0.0)  # the best of many orders flatters itself
+    l2 = growth.l2 + (smoothing if listed > 4 else 0.0)
     gain, top = best_gain(
         rules,
         growth,
@@ -209,6 +209,8 @@ def search_categories(search: Any, index: int, sums: Any, codes: Any, count: int
         l2,
         gains,
     )
+    # Sorting by the mean flatters a split: even on pure noise, each category adds about this much gain.
+    gain -= 0.5 * (listed - 2) * growth.noise
     if not beats(gain, _tie(search, index), best):
         return
     cut = first + _first_with(gains, top)

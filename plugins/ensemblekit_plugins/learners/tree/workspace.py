@@ -42,14 +42,14 @@ class Workspace:
         self.rules, self.tally = np.zeros(1, layout.RULES), np.zeros(2, np.int64)
         self._columns, self._settings, self._shape = _UNSET, _UNSET, (0, 0, 0)
 
-    def focus(self, table: ek.Table, count: int, centre: float, max_step: float) -> None:
+    def focus(self, table: ek.Table, count: int, centre: float, max_step: float, l2: float) -> None:
         """Set the rules and the columns for the next job. Mostly they are those of the last."""
         if table.columns is not self._columns:
             self._columns = table.columns
             self._choose_columns(table)
-        if (settings := (count.bit_length(), centre, max_step)) != self._settings:
+        if (settings := (count.bit_length(), centre, max_step, l2)) != self._settings:
             self._settings = settings
-            self.rules[["count_bits", "centre", "max_step"]] = settings
+            self.rules[["count_bits", "centre", "max_step", "l2"]] = settings
 
     def most_nodes(self, count: int) -> int:
         return 2 * max(1, min(self.max_leaves, count // self.tree.min_leaf)) - 1
@@ -118,7 +118,6 @@ class Workspace:
             "tried": self.tried,
             "bins": self.layout_bins,
             "direct_below": self.layout_bins * (1 if self.width == 2 else 8) // (3 * self.tried),
-            "l2": tree.l2,
             "min_weight": tree.min_hessian,
         }
         self.rules[list(rules)] = tuple(rules.values())
@@ -137,7 +136,7 @@ class Workspace:
             whole(self.trees, room, self.words),
         )
         entry = 2 if self.kind == MANY_CLASSES else width
-        length = (int(self.bins.columns["bins"].max()) + 8) * width
+        length = (int(self.bins.columns["bins"].max()) + 16) * width
         scratch = np.zeros((lanes, threads, layout.SCRATCH_ROWS, length), np.int64)
         scratch[:, :, layout.IDENTITY] = np.arange(length)
         work = Work(
