@@ -106,8 +106,13 @@ class Fitted:
         trees = self.model.trees()
         return trees if trees is self.model else None
 
+    def distinct_outputs(self) -> tuple[Floats, Ints]:
+        """Return the outputs that the model gives the job's rows, and which of them each row gets."""
+        if self.leaves is not None and (trees := self.trees) is not None and trees.is_single:
+            return trees.values, self.leaves[0]
+        return self.model.predict(self.job.table), np.arange(len(self.job))
+
     def outputs(self, read: Callable[[Floats], Array] = np.asarray) -> Array:
         """Return `read` of the model's outputs for the job's rows. `read` must treat each row alone."""
-        if self.leaves is not None and (trees := self.trees) is not None and trees.is_single:
-            return read(trees.values).take(self.leaves[0], axis=0)
-        return read(self.model.predict(self.job.table))
+        outputs, of_row = self.distinct_outputs()
+        return read(outputs).take(of_row, axis=0)

@@ -62,6 +62,7 @@ class Gradients:
 
     pairs: Floats
     max_step: float = float("inf")  # no answer may be further from zero
+    l2: float = 0.0  # what to add to a sum of Hessians, for a learner with no view of its own
     kind: ClassVar[Kind] = "regression"
 
     @property
@@ -69,7 +70,7 @@ class Gradients:
         return len(self.pairs)
 
     def take(self, rows: Ints) -> "Gradients":
-        return Gradients(self.pairs.take(rows, axis=1), self.max_step)
+        return Gradients(self.pairs.take(rows, axis=1), self.max_step, self.l2)
 
 
 Target = Classes | Numbers | Gradients

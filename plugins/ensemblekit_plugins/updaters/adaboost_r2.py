@@ -27,8 +27,7 @@ class AdaBoostR2(ek.Updater[Weights]):
     keeps_monotone = True
 
     def start(self, task: ek.Task) -> Weights:
-        weights = task.job.weights / task.job.weights.mean()
-        return Weights(task, np.log(weights), weights)
+        return Weights(task, task.job.weights / task.job.weights.mean())
 
     def plan(self, state: Weights, round: int) -> Sequence[ek.Job]:
         counts = state.task.random(round).multinomial(len(state.weights), state.weights / state.weights.sum())
@@ -51,7 +50,7 @@ class AdaBoostR2(ek.Updater[Weights]):
             members = () if state.votes else (ek.Member(model),)
             return ek.Round(members, stop=f"a member's weighted loss, {error:.4g}, was not below one half")
         alpha = self.learning_rate * math.log((1 - error) / max(error, 1e-300))
-        state.multiply(alpha * (losses - 1))
+        state.multiply(np.exp(alpha * (losses - losses.max())))
         state.votes += alpha
         return ek.Round(
             (ek.Member(model, alpha),), notes={"error": error, "edge": 0.5 - error, "alpha": alpha}

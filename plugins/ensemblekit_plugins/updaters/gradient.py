@@ -1,7 +1,7 @@
 """Gradient boosting: each member is fitted to the loss's derivatives at the scores so far."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import attrs
 import numpy as np
@@ -27,6 +27,7 @@ class Gradient(Descent):
     column_share: ek.Share = 1.0
     balanced: bool = False
     max_step: ek.Positive | None = None
+    damped: ClassVar[bool] = True
 
     def check(self, recipe: ek.Recipe) -> None:
         check_balanced(self.balanced, recipe)
@@ -50,7 +51,9 @@ class Gradient(Descent):
                 )
             if state.tilt is not None:  # a drawn row stands for those left out
                 pairs = pairs * (state.tilt[state.y].mean() / state.tilt)[state.y, None]
-        target = ek.Gradients(pairs, state.step_limit if state.curved else np.inf)
+        # As classes become sure their Hessians vanish, but not their steps, which few rows cannot support.
+        l2 = min(1.0, 1000 / len(state.y)) if self.damped and task.recipe.kind == "classification" else 0.0
+        target = ek.Gradients(pairs, state.step_limit if state.curved else np.inf, l2)
         return [task.member_job(round, target=target, rows=rows, columns=columns)]
 
     def update(self, state: Scores, fitted: Sequence[ek.Fitted]) -> ek.Round:
@@ -100,6 +103,7 @@ class LogitBoost(Gradient):
     origin: Literal["constant", "zero"] = "zero"
     max_step: ek.Positive | None = 4.0
     kinds = ("classification",)
+    damped = False
 
     def check(self, recipe: ek.Recipe) -> None:
         if not isinstance(recipe.loss, Log):

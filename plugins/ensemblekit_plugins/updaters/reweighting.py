@@ -9,33 +9,27 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats
+from ensemblekit_plugins.combiners.sums import whole_vote
 from ensemblekit_plugins.diagnostics import boosting_tables
-from ensemblekit_plugins.losses.classification import Exponential, margins
+from ensemblekit_plugins.losses.classification import Exponential
 from ensemblekit_plugins.updaters.sampling import balancing_chances, draw_rows
 
-_LIGHTEST = 1e-150  # no weight reaches zero, so every row can come back
+LIGHTEST = 1e-150  # no weight reaches zero, so every row can come back
 
 
 @attrs.define(eq=False)
 class Weights(ek.State):
-    """The rows' weights, of mean one. Their logarithms are the truth, and cannot underflow."""
-
-    logs: Floats
-    weights: Floats
+    weights: Floats  # of mean one
     bound: float = 1.0  # the product of the Z
     votes: float = 0.0
 
-    def multiply(self, log_factors: Floats) -> float:
-        """Multiply the weights by exp(log_factors), divide by their mean, and return that mean, Z."""
-        self.logs += log_factors
-        top = self.logs.max()
-        self.logs -= top
-        weights = np.exp(self.logs)
-        mean = weights.sum() / len(weights)
-        self.logs -= math.log(mean)
+    def multiply(self, factors: Floats) -> float:
+        """Multiply the weights by factors of at most one, divide by their mean, and return that mean."""
+        weights = self.weights * factors
+        mean = float(weights.sum()) / len(weights)
         weights *= 1 / mean
-        self.weights = np.maximum(weights, _LIGHTEST, out=weights)
-        return float(mean * math.exp(min(top, 700)))
+        self.weights = weights if weights.min() >= LIGHTEST else weights.clip(LIGHTEST)
+        return mean
 
 
 @attrs.frozen(kw_only=True)
@@ -67,17 +61,23 @@ class Reweighting(ek.Updater[Weights]):
         job = state.task.job
         assert isinstance(job.target, ek.Classes)
         member = ek.Fitted(job, fitted[0].model) if self.balanced else fitted[0]
-        y, classes = job.target.values, job.target.outputs
+        classes = job.target.outputs
+        # A tree has few answers, so all is worked out by answer and class, and then looked up for each row.
+        answers, answer_of_row = member.distinct_outputs()
+        cells = answer_of_row.astype(np.intp) * classes + job.target.values
 
-        wrong = member.outputs(lambda probabilities: probabilities.argmax(axis=1)) != y
-        error = float(np.einsum("i,i", state.weights, wrong) / len(y))
+        wrong = 1 - whole_vote(answers)
+        error = float(np.einsum("i,i", state.weights, wrong.take(cells)) / len(cells))
         edge = 1 - 1 / classes - error
         if edge < 1e-12 and not self.needs_probabilities:
             return ek.Round(stop=f"a member was no better than guessing: its weighted error was {error:.4g}")
         alpha = self.learning_rate * self.vote(min(error or 2.0**-52, 1 - 2.0**-52), classes)
         if error == 0 and not self.needs_probabilities:
             alpha += state.votes  # in place of an infinite vote, one that outweighs all the others
-        z = state.multiply(-alpha * margins(y, ek.flat(member.outputs(self.contribution))))
+        scores = self.class_scores(answers)
+        exponents = -alpha * (scores - scores.mean(axis=1, keepdims=True))
+        top = float(exponents.max())
+        z = state.multiply(np.exp(exponents - top).clip(LIGHTEST).take(cells)) * math.exp(min(top, 700))
 
         state.bound, state.votes = state.bound * z, state.votes + alpha
         notes = {"error": error, "edge": edge, "alpha": alpha} | (
@@ -103,7 +103,6 @@ class Reweighting(ek.Updater[Weights]):
         weights = weights / weights.mean()
         return Weights(
             task,
-            np.log(weights),
             weights,
             start=np.zeros(1 if classes == 2 else classes),
             tilt=tilt,
