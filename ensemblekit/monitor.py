@@ -109,8 +109,8 @@ class Monitor:
         """Return each row's outputs from the members that left it out, or NaN if none did."""
         if self.bagged is None:
             return None
-        return np.where(
-            self.times_left_out[:, None] > 0, self.balance.corrected(self.bagged.outputs()), np.nan
+        return self.balance.corrected(
+            np.where(self.times_left_out[:, None] > 0, self.bagged.outputs(), np.nan)
         )
 
     def _usual_metric(self) -> Metric | None:
