@@ -23,7 +23,7 @@ class CalibratedModel(Around):
         return self.curve(evidence_of(answers, self.floor))
 
     def scores(self, table: ek.Table) -> Floats:
-        return np.log(self.predict(table).clip(1e-300))
+        return evidence_of(self.predict(table), 1e-300)
 
     def trees(self) -> None:
         return None
@@ -39,7 +39,8 @@ class CalibratedModel(Around):
 def evidence_of(answers: Floats, floor: float | None) -> Floats:
     """Return a column for each class: the logarithms of probabilities, or with no `floor` the scores."""
     if floor is not None:
-        return np.log(answers.clip(floor))
+        logs: Floats = np.log(answers.clip(floor))
+        return logs
     return np.hstack([np.zeros_like(answers), answers]) if answers.shape[1] == 1 else answers
 
 

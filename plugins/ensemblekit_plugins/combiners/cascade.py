@@ -36,7 +36,7 @@ class Stages(ek.Model):
     stages: tuple[ek.Model, ...]
     thresholds: Floats  # for all stages but the last
     names: tuple[str, ...]
-    # For each stage, shares of all the rows: those that reached it, were right there, were answered, and both.
+    # For each stage, the shares of the rows that reached it, were right there, were answered, and both.
     shares: Floats
     judged_on: str
 

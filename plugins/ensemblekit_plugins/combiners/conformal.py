@@ -75,7 +75,8 @@ class Conformal(OverOne):
         if share > 1:
             needed = math.ceil(round(self.coverage / (1 - self.coverage), 6))
             raise ek.DataError(
-                f"A coverage of {self.coverage:g} needs {needed:,} held-out rows, but there are {len(errors):,}."
+                f"A coverage of {self.coverage:g} needs {needed:,} held-out rows, "
+                f"but there are {len(errors):,}."
             )
         order = np.argsort(errors)
         ends = np.cumsum(weights[order])

@@ -29,7 +29,9 @@ class Decision(Around):
     labels: tuple[str, ...]
 
     def decide(self, outputs: Floats) -> Ints:
-        return ((outputs + _TINY) / self.thresholds).argmax(axis=1)
+        ratios = (outputs + _TINY) / self.thresholds
+        codes: Ints = ratios.argmax(axis=1)
+        return codes
 
     def diagnostics(self) -> ek.Tables:
         table = {"class": self.labels, "threshold": self.thresholds}

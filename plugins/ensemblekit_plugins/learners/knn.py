@@ -97,7 +97,7 @@ class Knn(ek.Learner):
     Options:
         neighbours: How many rows vote.
         votes: `distance` divides each row's vote by its distance.
-        smoothing: So many further neighbours vote as the whole table would, so that no class seems impossible.
+        smoothing: This many further neighbours vote as the whole table would, so no class seems impossible.
         scaling: How columns are scaled first. `auto` standardises them unless their ranges are alike.
     """
 

@@ -94,7 +94,7 @@ class Sklearn(ek.Learner):
 
     @classmethod
     def of(cls, estimator: Any, **options: Any) -> Self:
-        """Return the learner that builds estimators like this one. `options` are `columns` or `transform`."""
+        """Return a learner that builds such estimators. `options` are `columns` or `transform`."""
         name = type(estimator).__name__
         if _estimators().get(name) is not type(estimator):
             raise ek.SpecError(f"`{name}` is not one of scikit-learn's own classifiers or regressors.")

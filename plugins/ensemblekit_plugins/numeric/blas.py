@@ -49,7 +49,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def row_products(rows: Array, matrix: Array) -> Array:
-    """Return `rows @ matrix` a row at a time, because a row's last bits would otherwise depend on its batch."""
+    """Return `rows @ matrix` a row at a time, or a row's last bits would depend on its batch."""
     with one_thread:
         products: Array = (np.ascontiguousarray(rows)[:, None, :] @ np.ascontiguousarray(matrix))[:, 0]
     return products

@@ -9,13 +9,13 @@ from ensemblekit_plugins.numeric.blas import one_thread
 
 
 def softmax(scores: Floats) -> Floats:
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
     odds /= odds.sum(axis=1, keepdims=True)
     return odds
 
 
 def _softened(codes: Ints, weights: Floats, classes: int) -> Floats:
-    """Return Platt's targets: a class of n rows keeps (n + 1) / (n + 2) of each, so no fit is ever certain."""
+    """Return Platt's targets: a class of n rows keeps (n + 1) / (n + 2) of each, so no fit is certain."""
     doubt = (1 / (np.bincount(codes, weights, classes) + 2))[codes, None]
     return np.where(codes[:, None] == np.arange(classes), 1 - doubt, doubt / (classes - 1))
 

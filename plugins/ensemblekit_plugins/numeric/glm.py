@@ -83,7 +83,7 @@ class _Objective:
 
         def padded(diagonals: Floats) -> Floats:
             # Repeated columns and unseen classes must not make a Hessian singular.
-            return diagonals * (1 + 1e-10) + self.penalty.T + 1e-10 * diagonals[:, -1].max() + 1e-200
+            return diagonals * (1 + 1e-10) + self.penalty.T + (1e-10 * float(diagonals[:, -1].max()) + 1e-200)
 
         if not whole:
             diagonals = padded(self.total(lambda block: self.curvatures(block, coefficients) @ block.x**2))
@@ -103,10 +103,8 @@ def fit_glm(loss: ek.Loss, blocks: list[Block], start: Floats, l2: float, in_uni
     def sizes(block: Block) -> Floats:
         slopes = loss.gradient(block.y, ek.flat(np.tile(start, (len(block.y), 1)))).reshape(len(block.y), -1)
         pulls, residuals = np.abs(slopes).sum(axis=1), np.abs(block.y - start[0]) if in_units else 1.0
-        return (
-            np.stack(np.broadcast_arrays(pulls, residuals, pulls * residuals, abs(slopes.sum(1))))
-            @ block.weights
-        )
+        terms: Floats = np.stack(np.broadcast_arrays(pulls, residuals, pulls * residuals, abs(slopes.sum(1))))
+        return terms @ block.weights
 
     pull, residual, size, drift = objective.total(sizes)
     if not pull or not residual:

@@ -50,7 +50,7 @@ class Pca(ek.Transform):
             return Projection(scaler, np.zeros((0, 1)))
 
         def scatter(values: Floats, rows: slice) -> Floats:
-            weighted = scaler.scaled(values) * roots[rows]
+            weighted: Floats = scaler.scaled(values) * roots[rows]
             return weighted.T @ weighted
 
         with one_thread:
@@ -84,10 +84,11 @@ class Waves(ek.Encoder):
     def apply(self, table: ek.Table) -> ek.Table:
         def waves(values: Floats) -> Array:
             # Single precision is ample beside the sampling error, and its sines are many times faster.
-            angles = self.frequencies.project(values).astype(np.float32)
-            return np.hstack([np.cos(angles), np.sin(angles)])[:, : self.count] * np.float32(
+            angles: Array = self.frequencies.project(values).astype(np.float32)
+            pairs: Array = np.hstack([np.cos(angles), np.sin(angles)])[:, : self.count] * np.float32(
                 (2 / self.count) ** 0.5
             )
+            return pairs
 
         return table.with_values(map_rows(waves, table, self.count), _numbered("wave", self.count))
 

@@ -38,8 +38,8 @@ def fit_scaler(rows: ek.Rows, scaling: Scaling) -> Scaler:
     Columns of 0 and 1 are not divided: that would make a rare category the loudest column of all.
     """
     ends = [*over_chunks(lambda x, _: (x.min(0), x.max(0), ((x == 0) | (x == 1)).all(0)), rows.table)]
-    low, high, binary = (np.array(each) for each in zip(*ends, strict=True))
-    low, high, binary = low.min(axis=0), high.max(axis=0), binary.all(axis=0)
+    lows, highs, binaries = (np.array(each) for each in zip(*ends, strict=True))
+    low, high, binary = lows.min(axis=0), highs.max(axis=0), binaries.all(axis=0)
     # Moments are taken within [-1, 1], where nothing overflows.
     middle, reach = low / 2 + high / 2, high / 2 - low / 2
     varies = reach > 1e-300

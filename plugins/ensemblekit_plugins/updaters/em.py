@@ -93,7 +93,8 @@ def _log_likelihoods(outputs: Floats, shares: Floats, rows: ek.Rows) -> Floats:
     """Return (experts, rows). For numbers, each expert has normal noise of its own size."""
     y = truth_of(rows)
     if isinstance(rows.target, ek.Classes):
-        return np.log(outputs[:, np.arange(len(y)), y].clip(_FLOOR))
+        logs: Floats = np.log(outputs[:, np.arange(len(y)), y].clip(_FLOOR))
+        return logs
     squares, weights = (outputs[:, :, 0] - y) ** 2, shares * rows.weights
     totals = (weights * squares).sum(axis=1, keepdims=True)
     # One row's worth of everyone's noise keeps an expert from collapsing on to a few rows.

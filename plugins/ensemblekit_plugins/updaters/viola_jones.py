@@ -33,7 +33,7 @@ class Goal:
         return "the stage met its targets"
 
     def measure(self, outputs: Floats) -> tuple[float, float, float]:
-        """Return the threshold that meets the recall, and the shares of positives and negatives passing it."""
+        """Return the threshold that meets the recall, and the shares of positives and negatives passed."""
         chances, wanted = outputs[:, self.positive], truth_of(self.rows) == self.positive
         order = np.flatnonzero(wanted)[np.argsort(-chances[wanted])]
         found = np.cumsum(self.rows.weights[order])
@@ -109,7 +109,7 @@ class ViolaJones(ek.Updater[Survivors]):
         threshold, recall, false = goal.measure(outputs)
         if false > self.false_positives and state.stages:
             return ek.Round(
-                stop=f"{self._missed(state.stages + 1, false)}, so the {state.stages} before it were kept"
+                stop=f"{self._missed(state.stages + 1, false)}, so only those before it were kept"
             )
 
         passed, y, weights = outputs[:, state.positive] >= threshold, truth_of(goal.rows), goal.rows.weights
@@ -143,4 +143,4 @@ class ViolaJones(ek.Updater[Survivors]):
         return Goal(state.task.job.take(state.held_out), state.positive, self.recall, self.false_positives)
 
     def _missed(self, stage: int, false: float) -> str:
-        return f"stage {stage} missed its target: it passed {false:.1%} of the negatives, not {self.false_positives:.1%}"
+        return f"stage {stage} missed its target by passing {false:.1%} of the negatives"
