@@ -9,11 +9,12 @@ import ensemblekit
 from ensemblekit.errors import EnsembleKitError
 from ensemblekit.files import PathLike, atomic_write, check_destination
 from ensemblekit.model import TrainedModel
-from ensemblekit.onnx.formula import formula_of, refusal
+from ensemblekit.onnx.formula import formula_of, maker_of, refusal
 from ensemblekit.onnx.graph import ML, Graph, Value
 from ensemblekit.onnx.inputs import add_features
 from ensemblekit.onnx.links import recognise_choice
 from ensemblekit.predicting import as_model
+from ensemblekit.table import Table
 
 _OPSETS = {"": 21, ML: 5}
 _IR_VERSION = 10  # the oldest that has these opsets, so that older runtimes load the file
@@ -31,6 +32,8 @@ def export(model: TrainedModel | PathLike, path: PathLike) -> None:
     check_destination(path, [model.file])
     graph, schema = Graph(), model.schema
     formula = formula_of(model.fitted, model.spec.model, schema.features)
+    if further := model.extra_outputs(_one_row(model)):
+        raise refusal(*_maker(model), f"gives further outputs ({', '.join(further)}), which would be lost")
     outputs = formula.write(add_features(graph, schema))
     if schema.classes is not None:
         _add_classes(graph, model, outputs)
@@ -43,10 +46,18 @@ def export(model: TrainedModel | PathLike, path: PathLike) -> None:
         temporary.write_bytes(content)
 
 
+def _maker(model: TrainedModel) -> tuple[str, object]:
+    return maker_of(model.ensemble or model.fitted, model.spec.model)
+
+
+def _one_row(model: TrainedModel) -> Table:
+    return Table.of(np.zeros((1, len(model.schema.features))), model.schema.features)
+
+
 def _add_classes(graph: Graph, model: TrainedModel, outputs: Value) -> None:
     classes = np.asarray(model.classes)
     if (factors := recognise_choice(model.fitted.decide, len(classes))) is None:
-        raise refusal("learner", model.spec.model, "chooses labels by more than a weight for each class")
+        raise refusal(*_maker(model), "chooses labels by more than a weight for each class")
     if model.has_probabilities:
         graph.output("probabilities", outputs, np.float64, len(classes))
     codes = (outputs * factors).apply("ArgMax", axis=1, keepdims=0)

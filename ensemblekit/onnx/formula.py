@@ -37,16 +37,18 @@ def refusal(role: str, part: object, reason: str) -> EnsembleKitError:
     return EnsembleKitError(f"This model cannot be exported to ONNX: the {role} `{name_of(part)}` {reason}.")
 
 
+def maker_of(model: Model, learner: Learner) -> tuple[str, object]:
+    """Return the role and the part that had the last word on this model."""
+    return ("combiner", model.recipe.combiner) if isinstance(model, EnsembleModel) else ("learner", learner)
+
+
 def formula_of(model: Model, learner: Learner, features: tuple[Feature, ...]) -> Formula:
     """Return the model's `predict`, or refuse, naming the part that is in the way."""
     formula = _restated(model, learner, features)
     table = _probes(features, formula.trees)
     outputs = model.predict(table)
     if not agree(formula.compute(table), outputs, float(np.abs(outputs).max())):
-        role, part = (
-            ("combiner", model.recipe.combiner) if isinstance(model, EnsembleModel) else ("learner", learner)
-        )
-        raise refusal(role, part, "predicts something other than what its trees add up to")
+        raise refusal(*maker_of(model, learner), "does more than add up trees")
     return formula
 
 
@@ -79,8 +81,10 @@ def _of_trees(trees: Trees) -> Formula:
 
 def _of_ensemble(model: EnsembleModel, features: tuple[Feature, ...]) -> Formula:
     recipe, start, tilt = model.recipe, model.record.start, model.balance.tilt
-    if (trees := model.score_trees()) is not None:
+    if (trees := model.combined.trees() if recipe.loss is None else model.score_trees()) is not None:
         formula = _of_trees(trees)
+    elif len(model.record.members) == 1 and recipe.loss is None:  # the combiner may change only the labels
+        formula = _of_member(model.record.members[0].model, model, 0, features)
     elif not model.record.members and start is not None:
         formula = _of_trees(_constant(start, features))
     else:
@@ -98,7 +102,7 @@ def _of_ensemble(model: EnsembleModel, features: tuple[Feature, ...]) -> Formula
 def _of_members(model: EnsembleModel, features: tuple[Feature, ...]) -> Formula:
     """Return the scores of members that do not pack into one set of trees, such as boosters in a bag."""
     recipe, record = model.recipe, model.record
-    not_a_sum = refusal("combiner", recipe.combiner, "does not add up its members' outputs as they are")
+    not_a_sum = refusal("combiner", recipe.combiner, "is not known to be a plain sum of its members' outputs")
     if (accumulator := recipe.combiner.accumulator(record.first(0), recipe, _PROBES)) is None:
         raise not_a_sum
     terms = [_of_member(member.model, model, k, features) for k, member in enumerate(record.members)]

@@ -32,7 +32,7 @@ class Graph:
         self.outputs.append(self._declared(name, dtype, shape))
 
     def apply(self, operator: str, *operands: Any, domain: str = "", **attributes: Any) -> Value:
-        """Add a node. Operands that are not values become constants, and arrays among `attributes` tensors."""
+        """Add a node. Plain operands become constants, and arrays among `attributes` become tensors."""
         names = [each.name if isinstance(each, Value) else self._constant(each) for each in operands]
         for key, value in attributes.items():
             if isinstance(value, np.ndarray):
@@ -83,10 +83,10 @@ class Value:
     def __truediv__(self, other: Any) -> Value:
         return self._arithmetic("Div", other)
 
-    def __floordiv__(self, other: Any) -> Value:
+    def __floordiv__(self, other: float) -> Value:
         return (self / other).apply("Floor")
 
-    def __mod__(self, other: Any) -> Value:
+    def __mod__(self, other: float) -> Value:
         return self - self // other * other
 
     def _arithmetic(self, operator: str, other: Any) -> Value:

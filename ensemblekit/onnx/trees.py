@@ -10,7 +10,7 @@ _AT_MOST, _MEMBER = 0, 6  # ONNX's BRANCH_LEQ and BRANCH_MEMBER
 
 
 def add_trees(features: Value, trees: Trees) -> Value:
-    """Return `trees.predict`. An ONNX leaf holds one number, so a tree is repeated for each of its outputs."""
+    """Return `trees.predict`. An ONNX leaf holds one number, so a tree is repeated for each output."""
     left, levels = np.arange(len(trees.nodes)) + trees.nodes["left"], _levels(trees)
     tree_of = np.repeat(np.arange(trees.count), np.diff(trees.roots))
     roots, base = trees.roots[:-1], trees.base.copy()

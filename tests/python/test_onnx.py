@@ -35,6 +35,7 @@ FOR_CLASSES = {
     "samme": {"learner": "stump", "updater": "samme", "rounds": 12},
     "samme_r": {"learner": SMALL | {"l2": 1}, "updater": "samme_r", "rounds": 12},
     "vote": FOREST | {"updater": "bootstrap", "combiner": "vote"},
+    "thresholds": {"learner": BOOSTER, "combiner": {"type": "threshold", "folds": 2}},
     "weighted classes": BOOSTER | {"class_weight": "balanced"},
     "balanced forest": FOREST | {"updater": {"type": "bootstrap", "balanced": True}},
 }
@@ -110,6 +111,16 @@ def test_thresholds_are_exact(run):
     outputs = run(model, later)
     assert_same(outputs, model, later)
     assert len(set(outputs["prediction"])) == 40
+
+
+def test_a_vote_that_lands_on_the_threshold(run):
+    model = ek.fit(
+        {"model": {"learner": FOREST | {"rounds": 4}, "combiner": {"type": "threshold", "at": 0.25}}},
+        TRAIN,
+        TARGETS["two"],
+    )
+    assert (model.predict_proba(LATER)[:, 1] == 0.25).any()
+    assert_same(run(model, LATER), model, LATER)
 
 
 def test_an_ensemble_without_members(run):
@@ -197,6 +208,9 @@ class Doubling(Sum):
         ({"learner": [BOOSTER, FOREST], "combiner": "vote"}, "two", "combiner `vote`"),
         (FOREST | {"updater": "bootstrap", "combiner": "median"}, "numbers", "combiner `median`"),
         ({"learner": BOOSTER, "updater": "samme", "rounds": 2}, "two", "updater `samme`"),
+        ({"learner": BOOSTER, "combiner": "calibrated"}, "two", "combiner `calibrated`"),
+        ({"learner": "stump", "combiner": "conformal"}, "numbers", "combiner `conformal`"),
+        ({"learner": ["stump", "tree"], "combiner": "stacking"}, "two", "combiner `stacking`"),
         (BOOSTER | {"loss": Floored()}, "numbers", "loss `Floored`"),
         (
             ek.Ensemble(learner=Tree(), updater=Gradient(), combiner=Doubling(), rounds=2),

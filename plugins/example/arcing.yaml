@@ -1,0 +1,6 @@
+data: {target: species}
+model:
+  learner: {type: naive_bayes, smoothing: 0.05}
+  updater: arcing
+  combiner: geometric_mean
+  rounds: 10

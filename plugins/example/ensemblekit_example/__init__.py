@@ -1,0 +1,29 @@
+"""One part of each kind for ensemblekit."""
+
+import ensemblekit as ek
+from ensemblekit_example.combiner import GeometricMean
+from ensemblekit_example.learner import NaiveBayes
+from ensemblekit_example.loss import Expectile
+from ensemblekit_example.updater import Arcing
+
+__all__ = ["Arcing", "Expectile", "GeometricMean", "NaiveBayes"]
+
+
+@ek.hookimpl
+def ensemblekit_learners() -> dict[str, type[ek.Part]]:
+    return {"naive_bayes": NaiveBayes}
+
+
+@ek.hookimpl
+def ensemblekit_losses() -> dict[str, type[ek.Part]]:
+    return {"expectile": Expectile}
+
+
+@ek.hookimpl
+def ensemblekit_updaters() -> dict[str, type[ek.Part]]:
+    return {"arcing": Arcing}
+
+
+@ek.hookimpl
+def ensemblekit_combiners() -> dict[str, type[ek.Part]]:
+    return {"geometric_mean": GeometricMean}
