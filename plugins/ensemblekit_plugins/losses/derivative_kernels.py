@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.kernels import inline, parallel, pointer, reduction, share_of
+from ensemblekit.kernels import inline, kernel, parallel, pointer, reduction, share_of
 
 CHUNK = 512
 
@@ -134,14 +134,42 @@ def squared(share: int, shares: int, y: Any, scores: Any, weights: Any, pairs: A
         totals[chunk] = _squared_chunk(*_chunk(chunk, y, scores, weights, pairs))
 
 
+@kernel
+def write_probabilities(scores: Any, scale: float, out: Any) -> None:
+    """Turn (rows, width) scores, which times `scale` are log-odds, into (rows, classes) probabilities."""
+    rows, width = scores.shape
+    given, made = pointer(scores, 0), pointer(out, 0)
+    if width == 1:
+        for i in range(rows):
+            odds = _exp_of_negative(-abs(scale * given[i]))
+            larger = 1 / (1 + odds)
+            made[2 * i] = larger * (odds if given[i] > 0 else 1.0)
+            made[2 * i + 1] = larger * (1.0 if given[i] > 0 else odds)
+        return
+    for i in range(0, rows * width, width):
+        top = given[i]
+        for k in range(i, i + width):
+            top = max(top, given[k])
+        for k in range(i, i + width):
+            made[k] = scale * (given[k] - top)
+    for k in range(rows * width):
+        made[k] = _exp_of_negative(made[k])
+    for i in range(0, rows * width, width):
+        mass = 0.0
+        for k in range(i, i + width):
+            mass += made[k]
+        for k in range(i, i + width):
+            made[k] /= mass
+
+
 _ONES = np.ones(CHUNK)
 
 
-def run(kernel: Any, y: Any, scores: Any, weights: Any, pairs: Any) -> float:
+def run(compiled: Any, y: Any, scores: Any, weights: Any, pairs: Any) -> float:
     """Fill `pairs` with one of the kernels above, and return the mean loss."""
     totals = np.empty(-(-len(y) // CHUNK))
     shares = min(len(totals), pairs.size >> 12, 64)
-    work = (np.empty((max(shares, 1), (len(pairs) + 2) * CHUNK)),) if kernel is softmax else ()
+    work = (np.empty((max(shares, 1), (len(pairs) + 2) * CHUNK)),) if compiled is softmax else ()
     by_output = np.ascontiguousarray(scores.T).reshape(len(pairs), -1)
-    kernel(shares, y, by_output, _ONES if weights is None else weights, pairs, totals, *work)
+    compiled(shares, y, by_output, _ONES if weights is None else weights, pairs, totals, *work)
     return float(totals.sum() / (len(y) if weights is None else weights.sum()))

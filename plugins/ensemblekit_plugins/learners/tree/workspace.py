@@ -56,7 +56,9 @@ class Workspace:
 
     def worthwhile_threads(self, count: int) -> int:
         """Return how many threads would each have enough to do."""
-        return self.trees * (count * self.tried + min(self.max_leaves, count // 100) * self.layout_bins) >> 14
+        return self.trees * (count * self.tried + min(self.max_leaves, count // 100) * self.layout_bins) >> (
+            17 if self.trees == 1 else 15
+        )
 
     def arrays(self, count: int, lanes: int, threads: int) -> tuple[Grown, Work]:
         """Return room for the trees, and scratch space for each lane. Pages never touched cost nothing."""
