@@ -1,5 +1,9 @@
 """Losses for classes. Two classes have one score; more have one each."""
 
+from functools import cache
+from types import ModuleType
+from typing import ClassVar
+
 import attrs
 import numpy as np
 
@@ -25,12 +29,39 @@ def _indicators(y: Array, scores: Floats) -> Array:
     return y if scores.ndim == 1 else y[:, None] == np.arange(scores.shape[1])
 
 
-@attrs.frozen
-class Log(ek.Loss):
-    """Minus the log of the true class's probability. Scores are log-odds."""
+@cache
+def _kernels() -> ModuleType:
+    from ensemblekit_plugins.losses import derivative_kernels  # imports Numba
 
+    return derivative_kernels
+
+
+class _OnLogOdds(ek.Loss):
+    __slots__ = ()
     kinds = ("classification",)
     many_classes = True
+    two_class_scale: ClassVar[float]  # turns the one score of two classes into log-odds
+
+    def link(self, scores: Floats) -> Floats:
+        return _probabilities(self.two_class_scale * scores if scores.ndim == 1 else scores)
+
+    def start(self, y: Array, weights: Floats, width: int) -> Floats:
+        return _prior_log_odds(y, weights, width) / (self.two_class_scale if width == 1 else 1)
+
+    def outputs(self, scores: Floats, kind: ek.Kind) -> Floats:
+        if type(self).link is not _OnLogOdds.link:
+            return super().outputs(scores, kind)
+        rows, width = scores.shape
+        outputs, scale = np.empty((rows, max(width, 2))), self.two_class_scale if width == 1 else 1.0
+        _kernels().write_probabilities(np.ascontiguousarray(scores, np.float64), scale, outputs)
+        return outputs
+
+
+@attrs.frozen
+class Log(_OnLogOdds):
+    """Minus the log of the true class's probability. Scores are log-odds."""
+
+    two_class_scale = 1.0
 
     def value(self, y: Array, scores: Floats) -> Floats:
         if scores.ndim == 1:
@@ -45,19 +76,11 @@ class Log(ek.Loss):
         probabilities = self.link(scores)
         return probabilities * (1 - probabilities)
 
-    def link(self, scores: Floats) -> Floats:
-        return _probabilities(scores)
-
-    def start(self, y: Array, weights: Floats, width: int) -> Floats:
-        return _prior_log_odds(y, weights, width)
-
     def differentiate(self, y: Array, scores: Floats, weights: Floats | None, pairs: Floats) -> float:
-        from ensemblekit_plugins.losses.derivative_kernels import logistic, run, softmax
-
         if type(self) is not Log:  # a subclass may have other formulas
             return super().differentiate(y, scores, weights, pairs)
-        kernel = logistic if scores.ndim == 1 else softmax
-        return run(kernel, np.ascontiguousarray(y, np.int32), scores, weights, pairs)
+        kernel = _kernels().logistic if scores.ndim == 1 else _kernels().softmax
+        return float(_kernels().run(kernel, np.ascontiguousarray(y, np.int32), scores, weights, pairs))
 
     def mean(self, y: Array, scores: Floats, weights: Floats | None) -> float:
         if type(self) is not Log:
@@ -66,11 +89,10 @@ class Log(ek.Loss):
 
 
 @attrs.frozen
-class Exponential(ek.Loss):
+class Exponential(_OnLogOdds):
     """exp(-margin), which AdaBoost minimises. With two classes, the score is half the log-odds."""
 
-    kinds = ("classification",)
-    many_classes = True
+    two_class_scale = 2.0
 
     def value(self, y: Array, scores: Floats) -> Floats:
         return np.exp(np.minimum(-margins(y, scores), 600))
@@ -80,12 +102,6 @@ class Exponential(ek.Loss):
 
     def hessian(self, y: Array, scores: Floats) -> Floats:
         return (self.value(y, scores) * _directions(y, scores).T ** 2).T
-
-    def link(self, scores: Floats) -> Floats:
-        return _probabilities(2 * scores if scores.ndim == 1 else scores)
-
-    def start(self, y: Array, weights: Floats, width: int) -> Floats:
-        return _prior_log_odds(y, weights, width) / (2 if width == 1 else 1)
 
 
 def margins(y: Array, scores: Floats) -> Floats:
