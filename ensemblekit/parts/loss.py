@@ -12,8 +12,8 @@ from ensemblekit.roots import first_minimum
 from ensemblekit.targets import Kind
 from ensemblekit.threads import parallel_map
 
-_CHUNK = 2**15  # scores at a time, so that NumPy's temporaries stay in cache
-_SAMPLE = 4096  # rows on which the default `differentiate` reports the loss
+_CHUNK = 2**17  # scores at a time: NumPy's temporaries stay in cache, yet threads seldom wait for the GIL
+_SAMPLE = 2048  # rows on which the default `differentiate` reports the loss
 _PRECISION = 1e-12
 
 
@@ -65,6 +65,9 @@ class Loss(Part):
     def start(self, y: Array, weights: Floats, width: int) -> Floats:
         """Return the `width` constant scores of least loss."""
         best = np.zeros(width)
+        if y.dtype.kind != "f":  # one row can stand for a whole class
+            weights = np.bincount(y, weights)
+            y, weights = np.flatnonzero(weights), weights[weights > 0]
         group = np.zeros(len(y), np.intp)
         limit = self.step_limit(y) if self._in_units(y) else 40.0
         for _ in range(1 if width == 1 else 8):
@@ -95,7 +98,7 @@ class Loss(Part):
     def differentiate(self, y: Array, scores: Floats, weights: Floats | None, pairs: Floats) -> float:
         """Write weighted gradients and Hessians into `pairs`, (width, rows, 2), and return the mean loss.
 
-        Override this to do it in one compiled pass. The default measures the loss on at most 4,096 evenly
+        Override this to do it in one compiled pass. The default measures the loss on at most 2,048 evenly
         spaced rows, since it serves only the history.
         """
         size = max(1, _CHUNK // len(pairs))
@@ -107,11 +110,7 @@ class Loss(Part):
             # Where a loss is concave, the size of its curvature still says how far to trust a step.
             np.abs(hessian.T if weights is None else hessian.T * weights[rows], out=pairs[:, rows, 1])
 
-        def write_several(first: int) -> None:
-            for each in range(first, min(first + 2 * size, len(y)), size):
-                write(each)
-
-        for _ in parallel_map(write_several, range(0, len(y), 2 * size)):
+        for _ in parallel_map(write, range(0, len(y), size)):
             pass
         some = slice(None, None, -(-len(y) // _SAMPLE))
         return self.mean(y[some], scores[some], None if weights is None else weights[some])
@@ -147,12 +146,15 @@ class Loss(Part):
         limit: float,
         precision: float,
     ) -> Floats:
+        def by_group(values: Floats) -> Floats:
+            return values.sum(keepdims=True) if count == 1 else np.bincount(groups, values, count)
+
         def still_falling(steps: Floats) -> Mask:
-            moves = steps[groups] if scores.ndim == 1 else steps[groups, None]
+            moves = steps[0] if count == 1 else steps[groups]
             with np.errstate(all="ignore"):  # the far end of the search may overflow
                 slopes = self.gradient(y, scores + moves * direction) * direction
                 slopes = weights * (slopes if slopes.ndim == 1 else slopes.sum(axis=1))
-                total, size = np.bincount(groups, slopes, count), np.bincount(groups, np.abs(slopes), count)
+                total, size = by_group(slopes), by_group(np.abs(slopes))
                 # Along a flat stretch, rounding must not decide where the search ends.
                 return np.where(np.isfinite(size), total < -_PRECISION * size, steps < 0)
 
