@@ -50,7 +50,7 @@ class TrainedModel(Stored):
 
     def decision_function(self, data: Any, *, exposure: Any = None) -> Floats:
         """Return the scores before the link. For two classes there is one, positive for the second."""
-        scores = self._run(self._scores, self.schema.encode(data, exposure))
+        scores = self.scores(self.schema.encode(data, exposure))
         if self.schema.kind == "classification" and scores.shape[1] == 2:
             return scores[:, 1] - scores[:, 0]
         return scores[:, 0] if scores.shape[1] == 1 else scores
@@ -58,12 +58,12 @@ class TrainedModel(Stored):
     def staged_predict(self, data: Any, *, exposure: Any = None) -> Iterator[Array]:
         """Yield the predictions after each round."""
         table = self.schema.encode(data, exposure)
-        return (self._answers(outputs, table) for outputs in self._staged(table))
+        return (self._answers(outputs, table) for outputs in self.staged_outputs(table))
 
     def staged_predict_proba(self, data: Any) -> Iterator[Floats]:
         """Yield the probabilities after each round."""
         self._require_probabilities()
-        return self._staged(self.schema.encode(data))
+        return self.staged_outputs(self.schema.encode(data))
 
     def first(self, rounds: int) -> TrainedModel:
         """Return the model as it stood after this many rounds."""
@@ -86,6 +86,25 @@ class TrainedModel(Stored):
     def outputs(self, table: Table) -> Floats:
         """Return (rows, outputs) for a table that `schema` encoded: probabilities, numbers or rates."""
         return self._run(lambda: self._checked(self.fitted.predict(table), table))
+
+    def scores(self, table: Table) -> Floats:
+        """Return (rows, width) for a table that `schema` encoded: the outputs before any link."""
+        return self._run(self._scores, table)
+
+    def staged_outputs(self, table: Table) -> Iterator[Floats]:
+        """Yield what `outputs` would return after each round."""
+
+        def stages(model: Model, table: Table) -> Iterator[Floats]:
+            while isinstance(model, Encoded):
+                table, model = model.encoder.apply(table), model.model
+            for outputs in (
+                model.staged(table) if isinstance(model, EnsembleModel) else [model.predict(table)]
+            ):
+                yield self._checked(outputs, table)
+
+        remaining = stages(self.fitted, table)
+        while (outputs := self._run(next, remaining, None)) is not None:
+            yield outputs
 
     def label_codes(self, outputs: Floats) -> Ints | None:
         """Return, for each row of `outputs`, the position in `classes` of its label; None for regression."""
@@ -171,19 +190,6 @@ class TrainedModel(Stored):
             return classes[self.label_codes(outputs)]
         exposure = table.exposure
         return outputs[:, 0] if exposure is None else outputs[:, 0] * exposure
-
-    def _staged(self, table: Table) -> Iterator[Floats]:
-        def stages(model: Model, table: Table) -> Iterator[Floats]:
-            while isinstance(model, Encoded):
-                table, model = model.encoder.apply(table), model.model
-            for outputs in (
-                model.staged(table) if isinstance(model, EnsembleModel) else [model.predict(table)]
-            ):
-                yield self._checked(outputs, table)
-
-        remaining = stages(self.fitted, table)
-        while (outputs := self._run(next, remaining, None)) is not None:
-            yield outputs
 
     def _run(self, method: Callable[..., T], *arguments: Any) -> T:
         """Call into the fitted model, which a faulty plugin or an altered file can make fail in any way."""

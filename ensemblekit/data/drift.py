@@ -13,6 +13,7 @@ from ensemblekit.stored import Stored
 from ensemblekit.table import Feature
 
 _EXAMPLES = 3
+_TYPICAL = 16
 _FAR = 3.0  # how far outside the training range is far, in widths of that range
 _FAR_FROM_SAMPLE = 30.0  # a sample misses the tails
 _SURPRISE = 0.01  # an empty column is news if training makes that less likely than this
@@ -20,16 +21,17 @@ _SURPRISE = 0.01  # an empty column is news if training makes that less likely t
 
 @attrs.frozen(eq=False)
 class Profile(Stored):
-    """Each feature's range and share of gaps in training."""
+    """Each feature's range, share of gaps and typical values in training."""
 
     low: Floats
     high: Floats
     gaps: Floats
+    typical: Floats  # (16, features): each one's own quantiles, gaps last, so these are not training rows
     sampled: bool = False
 
     def __attrs_post_init__(self) -> None:
-        arrays = self.low, self.high, self.gaps
-        if not all(
+        arrays = self.low, self.high, self.gaps, *np.atleast_1d(self.typical)
+        if len(arrays) != 3 + _TYPICAL or not all(
             isinstance(each, np.ndarray) and each.dtype == np.float64 and each.shape == (np.size(self.low),)
             for each in arrays
         ):
@@ -40,7 +42,9 @@ class Profile(Stored):
         """Describe a matrix. Its ranges come from the sample unless `exact`, which costs a pass over it."""
         seen = values if exact else sample
         low, high = (each.reduce(seen, axis=0).astype(np.float64) for each in (np.fmin, np.fmax))
-        return cls(low, high, np.isnan(sample).mean(axis=0), len(seen) < len(values))
+        ranks = (2 * np.arange(_TYPICAL) + 1) * len(sample) // (2 * _TYPICAL)
+        typical = np.sort(sample, axis=0)[ranks].astype(np.float64)
+        return cls(low, high, np.isnan(sample).mean(axis=0), typical, len(seen) < len(values))
 
     def bounds(self) -> tuple[Floats, Floats]:
         """Return the limits past which a value is far out of range. They are NaN where nothing is known."""
