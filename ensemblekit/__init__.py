@@ -51,6 +51,7 @@ __all__ = [
     "Combiner",
     "Count",
     "DataError",
+    "Dependence",
     "EarlyStopping",
     "Encoder",
     "Ensemble",
@@ -86,6 +87,7 @@ __all__ = [
     "Round",
     "RowError",
     "Rows",
+    "Shap",
     "Share",
     "Spec",
     "SpecError",
@@ -104,12 +106,15 @@ __all__ = [
     "create",
     "cross_validate",
     "derive_seed",
+    "describe",
+    "diagnose",
     "equal_weights",
     "evaluate",
     "export",
     "fit",
     "fit_filler",
     "flat",
+    "gain_importance",
     "hold_out",
     "hookimpl",
     "import_extra",
@@ -117,9 +122,13 @@ __all__ = [
     "load",
     "name_of",
     "parallel_map",
+    "partial_dependence",
+    "permutation_importance",
     "predict",
     "predict_batches",
     "register",
+    "report",
+    "shap",
     "suggest",
     "thread_budget",
     "train",
@@ -139,14 +148,29 @@ _LAZY = {
     "trusted_types": "ensemblekit.model_file",
     "predict": "ensemblekit.predicting",
     "predict_batches": "ensemblekit.predicting",
+    "Dependence": "ensemblekit.explain.dependence",
+    "partial_dependence": "ensemblekit.explain.dependence",
+    "Shap": "ensemblekit.explain.shapley",
+    "shap": "ensemblekit.explain.shapley",
+    "describe": "ensemblekit.explain.structure",
+    "gain_importance": "ensemblekit.explain.importance",
+    "permutation_importance": "ensemblekit.explain.importance",
+    "diagnose": "ensemblekit.reporting.tables",
+    "report": "ensemblekit.reporting.page",
 }
 
 if TYPE_CHECKING:
     from ensemblekit.checkpoint import Checkpoint
     from ensemblekit.evaluation import Evaluation, cross_validate, evaluate
+    from ensemblekit.explain.dependence import Dependence, partial_dependence
+    from ensemblekit.explain.importance import gain_importance, permutation_importance
+    from ensemblekit.explain.shapley import Shap, shap
+    from ensemblekit.explain.structure import describe
     from ensemblekit.model_file import load, trusted_types
     from ensemblekit.onnx import export
     from ensemblekit.predicting import predict, predict_batches
+    from ensemblekit.reporting.page import report
+    from ensemblekit.reporting.tables import diagnose
 else:
 
     def __getattr__(name):
