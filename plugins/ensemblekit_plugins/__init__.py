@@ -13,6 +13,7 @@ from ensemblekit_plugins.combiners.sums import Bagging, Mean, Sum, Vote
 from ensemblekit_plugins.combiners.threshold import Threshold
 from ensemblekit_plugins.learners.knn import Knn
 from ensemblekit_plugins.learners.linear import Linear
+from ensemblekit_plugins.learners.mlp import Mlp
 from ensemblekit_plugins.learners.saved import Saved
 from ensemblekit_plugins.learners.scikit_learn import Sklearn
 from ensemblekit_plugins.learners.tree import Stump, Tree
@@ -58,6 +59,7 @@ __all__ = [
     "Mean",
     "Median",
     "Mixture",
+    "Mlp",
     "Pca",
     "Poisson",
     "Quantile",
@@ -89,6 +91,7 @@ def ensemblekit_learners() -> dict[str, type[ek.Learner]]:
     return {
         "knn": Knn,
         "linear": Linear,
+        "mlp": Mlp,
         "saved": Saved,
         "sklearn": Sklearn,
         "stump": Stump,
