@@ -25,6 +25,7 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
     NUMBERS,
     ORDER,
     Grown,
+    Stats,
     Work,
     fill,
     mix,
@@ -93,7 +94,9 @@ def _may_split(rules: Any, tree: Any, work: Any, node: int) -> Any:
         return False
     if rows_in(rules, sums) < 2 * rules.min_leaf or weight_in(rules, sums) < 2 * growth.min_weight:
         return False
-    return not _is_pure(rules, sums, work.spans, growth.shards, node, pointer(work.rows, 0), work.stats)
+    return not _is_pure(
+        rules, sums, work.spans, growth.shards, node, pointer(work.rows, 0), work.stats.doubles
+    )
 
 
 @helper
@@ -217,9 +220,9 @@ def _grow_lane(
             grown.left_sums[output],
             grown.sets[output],
         )
-        stats = (
-            pointer(source.values, 2 * output * source.count) if in_place else pointer(spaces.stats[lane], 0)
-        )
+        first = 2 * output * source.count
+        doubles = pointer(source.values, first) if in_place else pointer(spaces.stats[lane], 0)
+        stats = Stats(doubles, pointer(source.singles, first), in_place and len(source.singles) > 0)
         work = Work(
             board,
             threads,

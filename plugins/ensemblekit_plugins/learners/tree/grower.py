@@ -24,9 +24,9 @@ from ensemblekit_plugins.learners.tree.workspace import Workspace
 if TYPE_CHECKING:
     from ensemblekit_plugins.learners.tree.options import Tree
 
-_NO_IDS, _ONE = np.empty(0, np.int64), np.ones(1)
+_NO_IDS, _NO_SINGLES, _ONE = np.empty(0, np.int64), np.empty(0, np.float32), np.ones(1)
 _NO_LEAVES = np.empty((0, 0), np.uint8), np.empty((0, 0), np.int32)
-_LARGE = 200_000  # rows at which all the threads do better on one tree than on a tree each
+_SMALL, _LARGE = 30_000, 200_000  # rows
 
 
 def grow(tree: Tree, job: ek.Job) -> ek.Fitted:
@@ -45,18 +45,23 @@ def grow(tree: Tree, job: ek.Job) -> ek.Fitted:
     space.focus(table, count, centre, max_step, l2)
 
     board, threads = team(space.worthwhile_threads(count))
-    lanes = threads if space.trees >= threads and count < _LARGE else 1
-    grown, scratch = space.arrays(count, lanes, threads // lanes)
+    # A small tree is best left to one thread. So is a middling one, if there are enough to keep all busy.
+    by_tree = count < _SMALL or (count < _LARGE and space.trees >= 3 * threads)
+    lanes = min(threads, space.trees) if by_tree else 1
+    threads = threads if lanes == 1 else 1
+    grown, scratch = space.arrays(count, lanes, threads)
     is_small = space.most_nodes(count) <= 256
     leaves = np.empty((space.trees, count), np.uint8 if is_small else np.int32)
     ids = _NO_IDS if table.rows is None else np.require(table.rows, np.int64, "CW")
     weights = np.require(job.weights, np.float64, "CW") if job.weighted and kind != GRADIENTS else _ONE
-    source = Source(count, ids, values, weights)
+    source = Source(
+        count, ids, *((_ONE, values) if values.dtype == np.float32 else (values, _NO_SINGLES)), weights
+    )
     both = (leaves, _NO_LEAVES[1]) if is_small else (_NO_LEAVES[0], leaves)
     size = grow_trees(
         board,
         lanes,
-        threads // lanes,
+        threads,
         space.rules,
         space.data,
         source,

@@ -52,7 +52,11 @@ def _scales(rules: Any, growth: Any) -> Any:
 def _pair_of(stats: Any, row: int, scales: Any) -> Any:
     """Return a row's value and weight in the units of the sums."""
     target, bits, value_scale, weight_scale = scales
-    value, weight = stats[2 * row], np.int64(stats[2 * row + 1] * weight_scale + 0.5)
+    if stats.are_single:
+        value, size = np.float64(stats.singles[2 * row]), np.float64(stats.singles[2 * row + 1])
+    else:
+        value, size = stats.doubles[2 * row], stats.doubles[2 * row + 1]
+    weight = np.int64(size * weight_scale + 0.5)
     if target == GRADIENTS:
         return np.int64(value * value_scale), (weight << bits) + 1
     weight = max(weight, 1)  # the lightest row still counts
@@ -69,7 +73,7 @@ def gather(rules: Any, growth: Any, stats: Any, rows: Any, count: int, entries: 
         return
     _, bits, value_scale, weight_scale = scales
     for k in range(count):
-        own, entry = pointer(stats, size * rows[k]), pointer(entries, size * k)
+        own, entry = pointer(stats.doubles, size * rows[k]), pointer(entries, size * k)
         for channel in range(size - 1):
             entry[channel] = np.int64(own[channel] * value_scale)
         entry[size - 1] = (np.int64(own[size - 1] * weight_scale + 0.5) << bits) + 1
@@ -119,7 +123,10 @@ def add_packed(
             ahead = np.int64(rows[min(k + AHEAD, count - 1)])
             prefetch(by_row, ahead * width + first)
             prefetch(by_row, ahead * width + last - 1)
-            prefetch(stats, 2 * ahead)
+            if stats.are_single:
+                prefetch(stats.singles, 2 * ahead)
+            else:
+                prefetch(stats.doubles, 2 * ahead)
             value, weight = _pair_of(stats, rows[k], scales)
             codes, sums = (
                 pointer(by_row, rows[k] * width + first),

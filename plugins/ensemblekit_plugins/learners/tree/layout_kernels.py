@@ -61,7 +61,16 @@ class Source(NamedTuple):
     count: int
     ids: Any  # each one's row in the store; empty if they are all the store's, in order
     values: Any  # flat: a number or class for each row, or else the pairs of a `Gradients` target
+    singles: Any  # in place of `values`, if the pairs are float32
     weights: Any  # one for each row, or one for all
+
+
+class Stats(NamedTuple):
+    """Each row's values and weight, side by side, at one precision or the other."""
+
+    doubles: Any
+    singles: Any
+    are_single: bool
 
 
 class Grown(NamedTuple):
@@ -79,7 +88,7 @@ class Work(NamedTuple):
 
     board: Any
     threads: int
-    stats: Any  # each row's values and weight, as floats
+    stats: Any
     measured: Any  # their totals, by chunk
     rows: Any  # uint32: a node's rows lie together, in order, within each shard; then as many spare
     spans: Any  # (shards, nodes, 2): where

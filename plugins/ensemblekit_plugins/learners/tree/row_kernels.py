@@ -22,18 +22,44 @@ CHUNK = 2048  # rows summed together when scales are chosen; fixed, so that the 
 
 
 @reduction
-def _measure(values: Any, value_step: int, weights: Any, weight_step: int, count: int, centre: float) -> Any:
+def _measure_values(values: Any, weights: Any, step: int, count: int, centre: float, measured: Any) -> None:
     size = weight = moment = 0.0
-    if value_step == 2:  # gradients, where constant steps let this vectorise
-        for k in range(count):
-            size, weight = size + abs(values[2 * k]), weight + values[2 * k + 1]
-            moment += values[2 * k] ** 2
-    else:
-        for k in range(count):
-            distance = abs(values[k] - centre)
-            size, weight = size + distance, weight + weights[weight_step * k]
-            moment += distance * weights[weight_step * k]
-    return size, weight, moment
+    for k in range(count):
+        distance = abs(values[k] - centre)
+        size, weight, moment = (
+            size + distance,
+            weight + weights[step * k],
+            moment + distance * weights[step * k],
+        )
+    measured[0], measured[1], measured[2] = size, weight, moment
+
+
+@reduction
+def _measure_gradients(pairs: Any, count: int, outputs: int, measured: Any) -> None:
+    size = weight = moment = 0.0
+    for k in range(count):
+        gradient = np.float64(pairs[2 * k])
+        size, weight, moment = size + abs(gradient), weight + pairs[2 * k + 1], moment + gradient * gradient
+    measured[0], measured[1], measured[2] = (
+        measured[0] + size,
+        measured[1] + weight / outputs,
+        measured[2] + moment,
+    )
+
+
+@helper
+def _load_gradients(
+    pairs: Any, stride: int, outputs: int, rows: Any, count: int, measured: Any, stats: Any, in_place: bool
+) -> None:
+    """Several outputs share one weight: the mean of their Hessians."""
+    measured[0] = measured[1] = measured[2] = 0.0
+    for channel in range(outputs):
+        own = pointer(pairs, channel * stride)
+        _measure_gradients(own, count, outputs, measured)
+        for k in range(0 if in_place else count):
+            row = pointer(stats, (outputs + 1) * rows[k])
+            row[channel] = own[2 * k]
+            row[outputs] = (row[outputs] if channel else 0.0) + own[2 * k + 1] / outputs
 
 
 @shared
@@ -41,9 +67,7 @@ def _load_shard(
     shard: int, shards: int, rules: Any, source: Any, output: int, work: Any, in_place: bool
 ) -> None:
     """List a shard's rows, measure their stats, and unless they are already `in_place`, lay those out."""
-    count, outputs, size = source.count, 1, 2
-    if rules.target == GRADIENTS:
-        outputs, size = rules.width - 1, rules.width
+    count, stats = source.count, work.stats.doubles
     first_chunk, last_chunk = share_of((count + CHUNK - 1) // CHUNK, shard, shards)
     work.spans[shard, 0, 0], work.spans[shard, 0, 1] = first_chunk * CHUNK, min(last_chunk * CHUNK, count)
     for chunk in range(first_chunk, last_chunk):
@@ -54,29 +78,21 @@ def _load_shard(
         else:
             for k in range(length):
                 rows[k] = start + k
-        if rules.target != GRADIENTS:
-            step = np.int64(len(source.weights) == count)
-            values, weights = pointer(source.values, start), pointer(source.weights, start * step)
-            measured[0], measured[1], measured[2] = _measure(
-                values, np.int64(1), weights, step, length, rules.centre
+        if rules.target == GRADIENTS:
+            first, rest = (
+                2 * (output * count + start),
+                (2 * count, rules.width - 1, rows, length, measured, stats, in_place),
             )
+            if len(source.singles):
+                _load_gradients(pointer(source.singles, first), *rest)
+            else:
+                _load_gradients(pointer(source.values, first), *rest)
+        else:
+            step, centre = np.int64(len(source.weights) == count), rules.centre
+            values, weights = pointer(source.values, start), pointer(source.weights, start * step)
+            _measure_values(values, weights, step, length, centre, measured)
             for k in range(length):
-                work.stats[2 * rows[k]], work.stats[2 * rows[k] + 1] = (
-                    values[k] - rules.centre,
-                    weights[step * k],
-                )
-            continue
-        measured[0] = measured[1] = measured[2] = 0.0
-        for channel in range(outputs):
-            pairs = pointer(source.values, 2 * ((output + channel) * count + start))
-            total, weight, moment = _measure(pairs, np.int64(2), pairs, np.int64(2), length, 0.0)
-            measured[0], measured[1] = measured[0] + total, measured[1] + weight / outputs
-            measured[2] += moment
-            # Several outputs share one weight: the mean of their Hessians.
-            for k in range(0 if in_place else length):
-                own = pointer(work.stats, size * rows[k])
-                own[channel] = pairs[2 * k]
-                own[outputs] = (own[outputs] if channel else 0.0) + pairs[2 * k + 1] / outputs
+                stats[2 * rows[k]], stats[2 * rows[k] + 1] = values[k] - centre, weights[step * k]
 
 
 @inline
