@@ -61,7 +61,7 @@ class Ensemble(Learner):
             try:
                 self._recipes[kind] = self._settle(kind)
             except SpecError as error:
-                self._recipes[kind] = error
+                self._recipes[kind] = SpecError(str(error), error.option)  # without the frames it holds
         errors = [each for each in self._recipes.values() if isinstance(each, SpecError)]
         if len(errors) == len(KINDS):
             raise SpecError(" ".join(dict.fromkeys(map(str, errors))), errors[0].option or errors[1].option)

@@ -56,7 +56,7 @@ class Numbers:
 class Gradients:
     """A loss's derivatives, to be answered with the Newton step, -gradient / Hessian, for each output.
 
-    `pairs` is (outputs, rows, 2): the gradient and the Hessian, already multiplied by the row's weight. They
+    `pairs` is (outputs, rows, 2), float32 or float64: the gradient and the Hessian, already multiplied by the row's weight. They
     lie side by side so that a learner that visits scattered rows fetches both at once.
     """
 

@@ -135,7 +135,7 @@ def _selection(job: Job) -> Selection:
 def _newton_jobs(job: Job, target: Gradients) -> list[Job]:
     """A Newton step is the least-squares fit to -gradient / Hessian, weighted by the Hessian."""
     jobs = []
-    for index, (gradient, hessian) in enumerate(target.pairs.transpose(0, 2, 1)):
+    for index, (gradient, hessian) in enumerate(target.pairs.transpose(0, 2, 1).astype(np.float64)):
         hessian = np.maximum(hessian, np.abs(gradient) / target.max_step).clip(1e-100)
         steps, weights = Numbers(-gradient / hessian), hessian / hessian.mean()
         jobs.append(attrs.evolve(job, target=steps, weights=weights, seed=derive_seed(job.seed, -4, index)))

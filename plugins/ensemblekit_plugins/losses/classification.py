@@ -85,7 +85,9 @@ class Log(_OnLogOdds):
     def mean(self, y: Array, scores: Floats, weights: Floats | None) -> float:
         if type(self) is not Log:
             return super().mean(y, scores, weights)
-        return self.differentiate(y, scores, weights, np.empty((scores.size // len(y), len(y), 2)))
+        return self.differentiate(
+            y, scores, weights, np.empty((scores.size // len(y), len(y), 2), np.float32)
+        )
 
 
 @attrs.frozen

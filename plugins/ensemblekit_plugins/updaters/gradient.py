@@ -33,7 +33,9 @@ class Gradient(Descent):
         check_balanced(self.balanced, recipe)
 
     def start(self, task: ek.Task) -> Scores:
-        state = self.begin(task, balancing_chances(task.job) if self.balanced else None)
+        # Derivatives by log-odds are all of a modest size, and with many classes they fill most of the memory.
+        precision = np.float32 if task.recipe.kind == "classification" else np.float64
+        state = self.begin(task, balancing_chances(task.job) if self.balanced else None, precision)
         state.step_limit = self.max_step or state.step_limit
         if not _is_curved(state):
             state.curved = False
