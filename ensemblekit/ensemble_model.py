@@ -74,6 +74,11 @@ class EnsembleModel(Model):
     def diagnostics(self) -> dict[str, dict[str, Any]]:
         return self.combined.diagnostics()
 
+    def notes(self, round: int) -> dict[str, float]:
+        """Return what the updater noted in a round, counted from zero."""
+        own = (name for name in self.history if not name.startswith(("round", "validation_", "out_of_bag_")))
+        return {name: float(value) for name in own for value in self.history[name][round : round + 1]}
+
     def first(self, rounds: int) -> Self:
         """Return the model as it stood after this many rounds."""
         if rounds >= len(self.record.rounds):

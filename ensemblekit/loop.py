@@ -71,11 +71,12 @@ def _rounds(updater: Updater[Any], state: State) -> Iterator[Round]:
     """Yield each round's verdict: first those of the model being continued, then new ones."""
     task, earlier = state.task, state.task.job.resume
     # Early stopping may fit twice, first without its held-out rows. Only the same fit can be continued.
-    same_fit = isinstance(earlier, EnsembleModel) and earlier.rows == len(task.job) and earlier
-    saved = same_fit.record.rounds[: task.recipe.rounds] if same_fit else ()
-    for index, each in enumerate(saved):
-        yield updater.replay(state, index, each.members)
-    remaining = range(len(saved), task.recipe.rounds)
+    done = 0
+    if isinstance(earlier, EnsembleModel) and earlier.rows == len(task.job):
+        for done, each in enumerate(earlier.record.rounds[: task.recipe.rounds], start=1):
+            verdict = updater.replay(state, done - 1, each.members)
+            yield attrs.evolve(verdict, notes={**earlier.notes(done - 1), **(verdict.notes or {})})
+    remaining = range(done, task.recipe.rounds)
     run_all = run_jobs if updater.independent else map
     for fitted in run_all(partial(_fit_round, updater, state), remaining):
         verdict = updater.update(state, fitted)
