@@ -87,6 +87,8 @@ def confusion(study: Study) -> Figure:
         for true, predicted in np.argwhere((counts > 0) | (len(names) <= 4)):
             colour = "white" if shares[true, predicted] > 0.62 else INK
             text, size = figure_text(counts[true, predicted]), 10 if len(names) <= 6 else 7.5
+            if len(names) > 6 and counts[true, predicted] >= 1000:  # or it would overflow its cell
+                text = f"{counts[true, predicted] / 1000:.0f}k"
             axes.text(predicted, true, text, ha="center", va="center", color=colour, size=size)
         texts = [label(name, 24) for name in names]
         crowded = max(map(len, texts)) * len(texts) > 34

@@ -18,14 +18,12 @@ def boosting_tables(model: ek.EnsembleModel, rows: ek.Rows) -> ek.Tables:
     errors = {"round": rounds, "error on these rows": [_mean(wrong, rows) for wrong in staged]}
     if "bound" in history:
         errors["bound on the training error"] = history["bound"].clip(max=1)
-    tables: ek.Tables = {
+    return {
         "Each member's edge over guessing": {"round": rounds, "edge": history["edge"]},
         "Error and its bound" if "bound" in history else "Error": errors,
+        "Margins: the share of rows at or below each": _margin_shares(model, rows, truth),
+        "The rows that boosting would weigh most": _heaviest(model, rows, rows.target),
     }
-    if model.recipe.combiner.reads_contributions:  # any other combiner has no sum of votes
-        tables["Margins: the share of rows at or below each"] = _margin_shares(model, rows, truth)
-        tables["The rows that boosting would weigh most"] = _heaviest(model, rows, rows.target)
-    return tables
 
 
 def _margin_shares(model: ek.EnsembleModel, rows: ek.Rows, truth: Ints) -> dict[str, Floats]:

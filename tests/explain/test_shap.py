@@ -23,6 +23,7 @@ OF_TREES = [
     (FOREST, "three"),
     ({"learner": SMALL, "updater": {"type": "bootstrap", "column_share": 0.5}, "rounds": 3}, "number"),
     ({"learner": [BOOSTER, "stump"], "combiner": {"type": "mean", "weights": [3, 1]}}, "number"),
+    ({"learner": [BOOSTER, "stump"], "combiner": "selection"}, "number"),
     ({"type": "tree"}, "number"),
 ]
 
