@@ -78,15 +78,17 @@ class _Estimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Self:
         """Fit the spec. `options` are further keywords of `ek.fit`, such as `validation` and `group`."""
+        vars(self).pop("model_", None)  # if this fit fails, the old model must not answer for new columns
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         X, y = self._checked(X, reset=True), column_or_1d(check_array(y, **_ANY_VECTOR), warn=True)
-        validation, callbacks = options.pop("validation", None), options.pop("callbacks", ())
+        validation = options.pop("validation", None)
+        training = {name: options.pop(name) for name in ("callbacks", "resume") if name in options}
         options = {"weight": sample_weight, "seed": self._seed(), **options, "task": self._kind}
         with self._running():
             spec, dataset = self._read(X, y, options)
             held_out = None if validation is None else validation_rows(dataset, validation)
-            self.model_ = fit_dataset(spec, dataset, validation=held_out, callbacks=callbacks)
+            self.model_ = fit_dataset(spec, dataset, validation=held_out, **training)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -31,15 +31,17 @@ class Graph:
         self.nodes.append(self.onnx.helper.make_node("Identity", [value.name], [name]))
         self.outputs.append(self._declared(name, dtype, shape))
 
-    def apply(self, operator: str, *operands: Any, domain: str = "", **attributes: Any) -> Value:
-        """Add a node. Plain operands become constants, and arrays among `attributes` become tensors."""
+    def apply(
+        self, operator: str, *operands: Any, domain: str = "", results: int = 1, **attributes: Any
+    ) -> Value:
+        """Add a node, and return the first of its results. Plain operands become constants."""
         names = [each.name if isinstance(each, Value) else self._constant(each) for each in operands]
         for key, value in attributes.items():
             if isinstance(value, np.ndarray):
                 attributes[key] = self.onnx.numpy_helper.from_array(value)
-        result = self.unused(f"{operator}_{len(self.nodes)}")
-        self.nodes.append(self.onnx.helper.make_node(operator, names, [result], domain=domain, **attributes))
-        return Value(self, result)
+        made = [self.unused(f"{operator}_{len(self.nodes)}") for _ in range(results)]
+        self.nodes.append(self.onnx.helper.make_node(operator, names, made, domain=domain, **attributes))
+        return Value(self, made[0])
 
     def unused(self, name: str) -> str:
         """Reserve this name, with underscores added if one of the user's columns has taken it."""

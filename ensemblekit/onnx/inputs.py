@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import unicodedata
 
 import numpy as np
 
@@ -41,10 +42,22 @@ def _codes(texts: Value, rule: ColumnRule) -> Value:
     codes = {text: code for code, text in enumerate(rule.categories)}
     # A column of whole numbers that has gaps holds floats, whose text ends in ".0".
     codes = {f"{text}.0": code for text, code in codes.items() if re.fullmatch(r"-?\d+", text)} | codes
+    codes = {unicodedata.normalize("NFD", text): code for text, code in codes.items()} | codes
     values = [float(code) for code in codes.values()]
-    return texts.apply(
-        "LabelEncoder", domain=ML, keys_strings=list(codes), values_floats=values, default_float=np.nan
-    ).as_float()
+    return (
+        _trimmed(texts)
+        .apply(
+            "LabelEncoder", domain=ML, keys_strings=list(codes), values_floats=values, default_float=np.nan
+        )
+        .as_float()
+    )
+
+
+def _trimmed(texts: Value) -> Value:
+    """Drop the spaces around each text, as reading a table does: a split into at most one piece does that."""
+    padded = texts.apply("Concat", np.array([["x"]], object), axis=0)  # or blank rows alone give no piece
+    pieces = padded.apply("StringSplit", results=2, maxsplit=0).apply("Reshape", np.array([-1, 1]))
+    return pieces.apply("Slice", np.array([0]), np.array([-1]))
 
 
 def _calendar(seconds: Value) -> list[Value]:

@@ -156,6 +156,13 @@ def test_declared_gaps_and_numbered_categories(run):
     assert run(model, frame)["label_"].tolist() == y.tolist()
 
 
+def test_categories_are_read_as_a_table_reads_them(run):
+    frame = pd.DataFrame({"job": [" Civil servant", "Cook   ", "Cafe\u0301 owner", ""] * 10})
+    model = ek.fit("tree", frame, np.arange(40) % 4)
+    assert run(model, frame)["label"].tolist() == [0, 1, 2, 3] * 10
+    assert run(model, frame[3:4])["label"].tolist() == [3]
+
+
 class Steep(Log):
     def link(self, scores):
         return super().link(3 * scores)
