@@ -1,7 +1,9 @@
-"""Measure reading and scoring tables: python benchmarks/reading.py [csv] [memory] [stream].
+"""Measure reading and scoring tables: python benchmarks/reading.py [csv] [write] [memory] [frames] [stream].
 
 csv: a clean file through `read_training`, against `pandas.read_csv`.
+write: predictions as CSV, against `DataFrame.to_csv`.
 memory: arrays and frames, which are converted with little or no copying.
+frames: predicting from a pandas frame, against LightGBM and XGBoost.
 stream: peak memory while a file is read in batches and predictions are written, for N rows and 10 N.
 """
 
@@ -56,10 +58,47 @@ def time_csv(folder: Path, rows: int) -> None:
         for size in (rows // 100, rows // 10, rows):
             write_table([make(size)], path)
             ours, theirs = best(
-                lambda: read_training(path, OPTIONS, {}, KINDS), lambda: pandas.read_csv(path)
+                lambda: read_training(path, OPTIONS, {}, KINDS), lambda: pandas.read_csv(path), repeats=7
             )
             times = f"{ours:.3f} s, pandas {theirs:.3f} s, ratio {ours / theirs:.2f}"
             print(f"{make.__name__:8}{size:>10,} rows: {times}")
+
+
+def time_writing(folder: Path, rows: int) -> None:
+    import pandas
+
+    for size in (rows // 100, rows):
+        shares = np.random.default_rng(0).random(size)
+        labels = np.array(["no", "yes"], object)[shares.round().astype(int)]
+        columns, path = {"prediction": labels, "p_no": 1 - shares, "p_yes": shares}, folder / "out.csv"
+        ours, theirs = best(
+            partial(write_table, [columns], path),
+            partial(pandas.DataFrame(columns).to_csv, path, index=False),
+        )
+        print(f"writing {size:>10,} rows: {ours:.3f} s, pandas {theirs:.3f} s, ratio {ours / theirs:.2f}")
+
+
+def time_frames() -> None:
+    import lightgbm
+    import tables
+    import xgboost
+
+    import ensemblekit as ek
+
+    tree = {"type": "tree", "max_leaves": 31, "min_leaf": 20}
+    for name in ("categorical-5000x20-2", "dense-5000x60-2"):
+        split = tables.load(name)
+        X, later = map(tables.pd.DataFrame, (split.X, split.X_test))
+        models = [
+            ek.fit({"model": {"learner": tree, "updater": "gradient", "rounds": 100}}, X, split.y),
+            lightgbm.LGBMClassifier(verbose=-1).fit(X, split.y),
+            xgboost.XGBClassifier(enable_categorical=True).fit(X, split.y),
+        ]
+        for size in (1, 200, 20_000):
+            ours, *rivals = best(*(partial(each.predict_proba, later[:size]) for each in models), repeats=10)
+            print(
+                f"{name}, {size:,} rows: {ours * 1e3:.2f} ms, {min(rivals) / ours:.1f} times the faster rival"
+            )
 
 
 def time_memory(rows: int) -> None:
@@ -109,7 +148,7 @@ def score(path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["csv", "memory", "stream"])
+    parser.add_argument("parts", nargs="*", default=["csv", "write", "memory", "frames", "stream"])
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--score", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -119,6 +158,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         if "csv" in arguments.parts:
             time_csv(Path(folder), arguments.rows)
+        if "write" in arguments.parts:
+            time_writing(Path(folder), arguments.rows)
+        if "frames" in arguments.parts:
+            time_frames()
         if "memory" in arguments.parts:
             time_memory(arguments.rows)
         if "stream" in arguments.parts:

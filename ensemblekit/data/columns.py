@@ -4,6 +4,7 @@ Numbers, booleans and dates that the source has already typed are plain arrays. 
 that each distinct cell is parsed once, however many rows hold it.
 """
 
+import contextlib
 import datetime
 import itertools
 import unicodedata
@@ -22,7 +23,7 @@ Place = Callable[[int], str]  # says where a row is, such as "orders.csv, line 3
 
 @attrs.define(eq=False, slots=False)
 class Coded:
-    """Each row's position in `cells`, which holds text, None, or any other Python value."""
+    """Each row's position in `cells`, which holds text, None, or any other value. -1 is the last."""
 
     codes: Ints
     cells: list[Any]
@@ -34,17 +35,23 @@ class Coded:
 
     @cached_property
     def texts(self) -> list[str]:
+        with contextlib.suppress(TypeError):
+            if "".join(self.cells).isascii():
+                return list(map(str.strip, self.cells))
         return [
             cell.strip() if type(cell) is str and cell.isascii() else as_text(cell) for cell in self.cells
         ]
 
     @cached_property
     def counts(self) -> Ints:
-        counts = np.zeros(len(self.cells), np.intp)
+        counts = np.zeros(len(self.cells) + 1, np.intp)
         step = max(1 << 16, len(self.cells))  # bincount widens its input, which is quick within the cache
         for start in range(0, len(self.codes), step):
-            counts += np.bincount(self.codes[start : start + step], minlength=len(self.cells))
-        return counts
+            counts += np.bincount(
+                np.add(self.codes[start : start + step], 1, dtype=np.intp), None, len(counts)
+            )
+        counts[-1] += counts[0]
+        return counts[1:]
 
     def first(self, chosen: Mask) -> tuple[int, str]:
         """Return the first row that holds one of the chosen cells, and its text."""
@@ -56,8 +63,10 @@ class Coded:
         used = self.counts > 0
         if used.all():
             return self
-        codes = (np.cumsum(used, dtype=np.int32) - 1)[self.codes]
-        return Coded(codes, list(itertools.compress(self.cells, used.tolist())), self.declared)
+        codes = self.codes if used[:-1].all() else (np.cumsum(used, dtype=np.int32) - 1).take(self.codes)
+        compacted = Coded(codes, list(itertools.compress(self.cells, used.tolist())), self.declared)
+        compacted.counts = self.counts[used]
+        return compacted
 
 
 Column = Array | Coded
@@ -127,24 +136,11 @@ def coded(column: Column) -> Coded:
 
 def take(column: Column, rows: Ints | None) -> Column:
     """Return these rows, as if the others had never been there."""
-    if rows is None:
-        return column
     if isinstance(column, Coded):
-        return Coded(column.codes[rows], column.cells, column.declared).compact()
-    return column[rows]
-
-
-def concatenate(parts: Sequence[Column]) -> Column:
-    if len(parts) == 1:
-        return parts[0]
-    arrays = [part for part in parts if isinstance(part, np.ndarray)]
-    if len(arrays) == len(parts):
-        return np.concatenate(arrays)
-    pieces = [coded(part) for part in parts]
-    merged = code_cells(itertools.chain.from_iterable(piece.cells for piece in pieces))
-    starts = itertools.accumulate((len(piece.cells) for piece in pieces), initial=0)
-    codes = [merged.codes[start:].take(piece.codes) for piece, start in zip(pieces, starts, strict=False)]
-    return Coded(np.concatenate(codes), merged.cells)
+        return (
+            column if rows is None else Coded(column.codes[rows], column.cells, column.declared)
+        ).compact()
+    return column if rows is None else column[rows]
 
 
 def unchanged(column: Column) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ensemblekit.arrays import Array, Floats
 from ensemblekit.data.columns import counted, shown
+from ensemblekit.data.stacking import by_columns
 from ensemblekit.errors import ModelFileError
 from ensemblekit.stored import Stored
 from ensemblekit.table import Feature
@@ -41,7 +42,7 @@ class Profile(Stored):
     def of(cls, values: Array, sample: Array, exact: bool) -> "Profile":
         """Describe a matrix. Its ranges come from the sample unless `exact`, which costs a pass over it."""
         seen = values if exact else sample
-        low, high = (each.reduce(seen, axis=0).astype(np.float64) for each in (np.fmin, np.fmax))
+        low, high = _ranges(seen).astype(np.float64)
         ranks = (2 * np.arange(_TYPICAL) + 1) * len(sample) // (2 * _TYPICAL)
         typical = np.sort(sample, axis=0)[ranks].astype(np.float64)
         return cls(low, high, np.isnan(sample).mean(axis=0), typical, len(seen) < len(values))
@@ -58,6 +59,7 @@ class Drift:
     """Gathers, over any number of batches and in constant memory, how they differ from the training rows."""
 
     def __init__(self) -> None:
+        self.skipped: str | None = None  # about a row that got no prediction
         self._rows = 0
         self._unseen: Counter[str] = Counter()
         self._unseen_examples: dict[str, dict[str, None]] = {}
@@ -78,7 +80,7 @@ class Drift:
         if not len(values):
             return
         self._rows += len(values)
-        lowest, highest = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+        lowest, highest = _ranges(values)
         floor, ceiling = profile.bounds()
         for j, feature in enumerate(features):
             name = feature.source or feature.name
@@ -111,4 +113,13 @@ class Drift:
             f"{self._far_examples[name]}."
             for name, rows in self._far.items()
         ]
-        return unseen + empty + far
+        return unseen + empty + far + ([self.skipped] if self.skipped else [])
+
+
+def _ranges(values: Array) -> Array:
+    """Return each column's least and greatest value, as two rows."""
+
+    def of(run: slice) -> Array:
+        return np.array([each.reduce(values[:, run], axis=0) for each in (np.fmin, np.fmax)])
+
+    return np.hstack(by_columns(of, *values.shape)) if values.flags.f_contiguous else of(slice(None))

@@ -107,7 +107,7 @@ def _is_row_id(name: str, header: str, column: Column, parser: Parser) -> bool:
 
 def _categories(name: str, column: Coded, parser: Parser, declared: bool) -> ColumnRule:
     gaps = stands_for_gap(column.texts, parser.options.missing)
-    present = np.fromiter((text not in gaps for text in column.texts), bool, len(column.cells))
+    present = ~np.fromiter(map(gaps.__contains__, column.texts), bool, len(column.cells))
     counts = column.counts[present]
     rows, lone = counts.sum(), np.count_nonzero(counts == 1)
     if not rows:
@@ -116,7 +116,9 @@ def _categories(name: str, column: Coded, parser: Parser, declared: bool) -> Col
     if not declared and (lone == rows >= 10 or lone > max(20, rows / 2)):
         wordy = np.mean([text.count(" ") for text in column.texts[:1000]]) >= 2
         return ColumnRule(name, "left_out", f"it looks like {'free text' if wordy else 'an id'}")
-    categories = {category_of(text) for text in column.texts if text not in gaps}
+    categories = set(column.texts) - gaps
+    if ".0" in "".join(categories):
+        categories = set(map(category_of, categories))
     if len(categories) > MAX_CATEGORIES:
         raise DataError(
             f"Column `{name}` has {len(categories):,} categories, and the limit is {MAX_CATEGORIES:,}. "

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Mask
+from ensemblekit.arrays import Array, Floats, Ints, Mask
 from ensemblekit.data.columns import Coded, Column, coded, shown
 from ensemblekit.data.inference import has_codes, notation_of
 from ensemblekit.data.notation import NUMBERS, Parser
 from ensemblekit.data.rules import category_of
 from ensemblekit.data.spelling import BOOLEANS, PLAIN_NUMBER, stands_for_gap
+from ensemblekit.data.task import FEW_VALUES, MOST_CODES, are_codes
 from ensemblekit.errors import DataError
 from ensemblekit.targets import Classes, Kind, Numbers
 
 MAX_CLASSES = 1000
-FEW_VALUES = 20  # whole numbers are classes if there are no more distinct ones than this
 
 _FIRST_ROWS = 500
 
@@ -56,27 +56,34 @@ def gaps_in_target(column: Column, parser: Parser, known: Sequence[str] = ()) ->
 
 
 def read_target(
-    name: str, column: Column, parser: Parser, kinds: Sequence[Kind], has_exposure: bool
+    name: str, column: Column, parser: Parser, kinds: Sequence[Kind], has_exposure: bool, typed: bool
 ) -> tuple[Classes | Numbers, str]:
-    """Return the target for one of these tasks, and the type of its labels."""
+    """Return the target for one of these tasks, and the type of its labels.
+
+    `typed` says that the source would have given numbers as numbers, so that its text means labels.
+    """
     if not isinstance(column, Coded) and column.dtype.kind == "M":
         raise DataError(
             f"The target `{name}` holds dates. Give classes or numbers, such as days since a start."
         )
     if "classification" not in kinds or ("regression" in kinds and has_exposure):
         return Numbers(target_numbers(name, column, parser)), "object"
-    original = column
-    if _is_measured(column, parser):
+    if _is_measured(column, parser) and not (typed and _is_text_of_labels(column)):
         # Most quantities give themselves away in their first rows, before a million of them are sorted.
+        original = column
         for whole in (False, True):
             if whole:
                 column = coded(column)
-            distinct = _distinct_numbers(column, parser)
-            fractions = distinct[np.floor(distinct) < distinct]
-            many = len(distinct) > min(FEW_VALUES, max(3, len(column) // 2))
-            if "regression" in kinds and (many or len(fractions) or np.isinf(distinct).any()):
+            values, counts = _distinct_numbers(column, parser)
+            fractions = values[np.floor(values) < values]
+            if "regression" in kinds and (
+                len(fractions)
+                or np.isinf(values).any()
+                or len(values) > MOST_CODES
+                or (whole and not are_codes(values, counts, _has_integer_type(coded(column))))
+            ):
                 return Numbers(target_numbers(name, original, parser)), "object"
-            if many and len(fractions):
+            if len(fractions) and len(values) > min(FEW_VALUES, max(3, len(column) // 2)):
                 raise _continuous(name, f"{fractions[0]:g}")
     return _read_classes(name, coded(column), parser)
 
@@ -105,13 +112,27 @@ def _is_measured(column: Column, parser: Parser) -> bool:
     return len(column.cells) > FEW_VALUES or not parser.readings(column, NUMBERS).strays.any()
 
 
-def _distinct_numbers(column: Column, parser: Parser) -> Floats:
-    """Return the distinct numbers of a coded column, or of an array's first rows."""
+def _is_text_of_labels(column: Column) -> bool:
+    """Text such as "$3.50", or that hardly recurs, is a quantity that its reader did not convert."""
+    if not isinstance(column, Coded) or len(column.cells) > min(MAX_CLASSES, len(column) / 2):
+        return False
+    return all(isinstance(cell, str) and cell.strip().lstrip("+-").isdigit() for cell in column.cells)
+
+
+def _has_integer_type(column: Coded) -> bool:
+    return all(map(str.isdigit, column.texts))
+
+
+def _distinct_numbers(column: Column, parser: Parser) -> tuple[Floats, Ints]:
+    """Return the distinct numbers of a coded column, or of an array's first rows, and their counts."""
     if isinstance(column, Coded):
-        values = parser.readings(column, NUMBERS).pick(parser.style(column, NUMBERS))
+        values, counts = parser.readings(column, NUMBERS).pick(parser.style(column, NUMBERS)), column.counts
     else:
         values = column[:_FIRST_ROWS].astype(np.float64)
-    return np.array(sorted(set(values[~np.isnan(values)].tolist())))
+        counts = np.ones(len(values), np.intp)
+    present = ~np.isnan(values)
+    distinct, codes = np.unique(values[present], return_inverse=True)
+    return distinct, np.bincount(codes, counts[present]).astype(np.intp)
 
 
 def _continuous(name: str, example: str) -> DataError:

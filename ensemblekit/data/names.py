@@ -33,8 +33,10 @@ class Names:
         if name in self._exact:
             return self._exact[name]
         if not self._loose:
+            found: dict[str, list[int]] = {}
             for j, each in enumerate(self.names):
-                self._loose.setdefault(loose(each), []).append(j)
+                found.setdefault(loose(each), []).append(j)
+            self._loose = found  # in one step, since threads share names
         return self._loose.get(loose(name), [])
 
     def position(self, name: str, purpose: str = "") -> int:

@@ -28,7 +28,7 @@ NUMBERS = Notation("number", "decimal", ("point", "comma"), read_number)
 DATES = Notation("date", "date_order", ("day_first", "month_first"), read_date)
 
 _NOT_PLAIN = re.compile(r"[^0-9.eE+-]")
-_PROBE = 500  # distinct cells that are tried before a million names are parsed as numbers
+_PROBE = 100  # distinct cells that are tried before a million names are parsed as numbers
 
 
 @attrs.frozen(eq=False, slots=False)

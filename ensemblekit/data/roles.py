@@ -87,7 +87,7 @@ def read_labelled(
     titles = {role: source.names.names[positions[role]] if role in positions else role for role in roles}
     if "target" not in positions:
         titles["target"] = series_name(arrays["target"]) or "y"
-    notes = list(source.notes)
+    notes = [*source.notes, *filter(None, [source.skipped])]
 
     rows: Ints | None = None
     parser = Parser([*block.columns.values()], options, source.place, source.delimiter)

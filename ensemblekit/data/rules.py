@@ -1,7 +1,9 @@
 """What a model remembers about each of the user's columns, and turning columns into a matrix by it."""
 
+import itertools
 import re
 from collections.abc import Container, Iterator, Sequence
+from functools import cached_property
 from math import nan
 from typing import Literal, get_args
 
@@ -13,6 +15,7 @@ from ensemblekit.data.columns import Coded, Column, coded, shown
 from ensemblekit.data.drift import Drift
 from ensemblekit.data.notation import DATES, NUMBERS, Parser
 from ensemblekit.data.spelling import BOOLEANS, PLAIN_NUMBER, stands_for_gap
+from ensemblekit.data.stacking import Lookups, stack
 from ensemblekit.errors import DataError, ModelFileError
 from ensemblekit.stored import Stored
 from ensemblekit.table import Feature
@@ -74,7 +77,9 @@ def are_distinct_texts(texts: object, limit: int) -> bool:
     if not isinstance(texts, tuple) or not texts:
         return isinstance(texts, tuple)
     return (
-        len(texts) <= limit and all(isinstance(text, str) for text in texts) and len(set(texts)) == len(texts)
+        len(texts) <= limit
+        and all(map(isinstance, texts, itertools.repeat(str)))
+        and len(set(texts)) == len(texts)
     )
 
 
@@ -87,16 +92,30 @@ class Lookup:
     """Finds cells among known categories or labels, even after a reader has made 123 of 00123."""
 
     def __init__(self, known: Sequence[str]) -> None:
-        self._exact = {text: code for code, text in enumerate(known)}
+        self._known = known
         self._by_value: dict[float | None, int] | None = None
+        self._last: tuple[object, Array] = None, np.empty(0)
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return dict(zip(self._known, itertools.count()))
 
     def codes(self, column: Coded) -> Ints:
         """Return the code of each distinct cell, or -1."""
-        codes = [
-            self._exact[text] if text in self._exact else self._retyped(cell, text)
-            for cell, text in zip(column.cells, column.texts, strict=True)
-        ]
-        return np.array(codes, np.int32)
+        codes = np.fromiter(map(self._exact.get, column.texts, itertools.repeat(-1)), np.int32)
+        for i in np.flatnonzero(codes < 0).tolist():
+            codes[i] = self._retyped(column.cells[i], column.texts[i])
+        return codes
+
+    def floats(self, column: Coded) -> Array:
+        """Return the codes with NaN for -1. Slices of one frame share their cells, so the last are kept."""
+        cells, floats = self._last
+        if cells is not column.cells:
+            codes = self.codes(column)
+            floats = np.where(codes < 0, nan, codes).astype(np.float32)
+            if column.declared:
+                self._last = column.cells, floats
+        return floats
 
     def _retyped(self, cell: object, text: str) -> int:
         value = _value_of(text)
@@ -122,29 +141,30 @@ class Encoder:
     def __init__(self, rules: Sequence[ColumnRule]) -> None:
         self.rules = [rule for rule in rules if rule.is_feature]
         self.features = tuple(feature for rule in self.rules for feature in rule.features())
+        self.styles = {rule.style for rule in rules}
         self._lookups = {rule.name: Lookup(rule.categories) for rule in self.rules if rule.use == "category"}
 
     def matrix(self, columns: Sequence[Column], parser: Parser, drift: Drift | None = None) -> Array:
-        """Return the features in Fortran order: as float32 if that changes no value, or else as float64."""
-        shape = len(columns[0]), len(self.features)
-        matrix: Array = np.empty(shape, np.float32, order="F")
-        pairs = zip(self.rules, columns, strict=True)
-        features = (values for rule, column in pairs for values in self._encode(rule, column, parser, drift))
-        with np.errstate(over="ignore", invalid="ignore"):
-            for j, values in enumerate(features):
-                matrix[:, j] = values
-                if matrix.dtype == np.float32 and not _survived(values, matrix[:, j]):
-                    narrow, matrix = matrix, np.empty(shape, np.float64, order="F")
-                    matrix[:, :j], matrix[:, j] = narrow[:, :j], values
-                    del narrow
-        return matrix
+        """Return the features as float32 or float64, contiguous in either order."""
+        features: list[Array | Lookups] = []
+        as_they_are = not parser.options.missing
+        for rule, column in zip(self.rules, columns, strict=True):
+            if rule.use == "category":
+                features.append(self._codes(rule, coded(column), parser, drift))
+            elif (
+                as_they_are
+                and rule.use == "number"
+                and type(column) is np.ndarray
+                and column.dtype.kind != "M"
+            ):
+                features.append(column)
+            else:
+                features += self._measures(rule, column, parser, drift)
+        return stack(features, len(columns[0]))
 
-    def _encode(
+    def _measures(
         self, rule: ColumnRule, column: Column, parser: Parser, drift: Drift | None
     ) -> Iterator[Array]:
-        if rule.use == "category":
-            yield self._codes(rule, coded(column), parser, drift)
-            return
         notation = NUMBERS if rule.use == "number" else DATES
         if (stray := parser.first_stray(column, notation)) and not rule.lenient:
             raise DataError(
@@ -159,26 +179,19 @@ class Encoder:
         if notation is DATES:
             yield from _calendar(values)[: len(_DATE_PARTS[rule.use])]
 
-    def _codes(self, rule: ColumnRule, column: Coded, parser: Parser, drift: Drift | None) -> Array:
-        codes = self._lookups[rule.name].codes(column)
-        if drift is not None and (codes < 0).any():
+    def _codes(self, rule: ColumnRule, column: Coded, parser: Parser, drift: Drift | None) -> Lookups:
+        codes = self._lookups[rule.name].floats(column)
+        if drift is not None and (unseen := np.isnan(codes)).any():
             _report(
-                rule.name, column, codes < 0, stands_for_gap((), parser.options.missing), "categories", drift
+                rule.name, column, unseen, stands_for_gap((), parser.options.missing), "categories", drift
             )
-        return np.where(codes < 0, nan, codes).astype(np.float32).take(column.codes)
+        return Lookups(codes, column.codes)
 
 
 def _report(name: str, column: Coded, unread: Mask, usual: Container[str], noun: str, drift: Drift) -> None:
-    for i in np.flatnonzero(unread):
+    for i in np.flatnonzero(unread & (column.counts > 0)):
         if column.texts[i] not in usual:
             drift.add_unseen(name, noun, column.texts[i], int(column.counts[i]))
-
-
-def _survived(values: Array, narrowed: Array) -> bool:
-    if values.dtype == np.float32 or values.dtype.itemsize <= 2:
-        return True
-    changed = narrowed != values
-    return not changed.any() or bool(np.count_nonzero(changed) == np.count_nonzero(np.isnan(narrowed)))
 
 
 def _calendar(seconds: Floats) -> list[Floats]:

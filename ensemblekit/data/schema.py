@@ -23,6 +23,7 @@ from ensemblekit.table import Feature, Store, Table
 from ensemblekit.targets import KINDS, Classes, Kind, Numbers
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_Match = tuple[list[int], dict[str, int], dict[int, Want]]  # features, roles, and what to read
 
 
 @attrs.frozen(eq=False)
@@ -75,6 +76,7 @@ class Schema(Stored):
     features: tuple[Feature, ...] = attrs.field(init=False, repr=False, eq=False)
     classes: Array | None = attrs.field(init=False, repr=False, eq=False)  # the labels, in their own type
     _encoder: Encoder = attrs.field(init=False, repr=False, eq=False)
+    _matched: dict[str, tuple[object, _Match]] = attrs.field(init=False, repr=False, eq=False)
     _plain_width: int = attrs.field(init=False, repr=False, eq=False)  # of a matrix usable as it is
 
     def __attrs_post_init__(self) -> None:
@@ -90,6 +92,7 @@ class Schema(Stored):
         object.__setattr__(self, "features", encoder.features)
         object.__setattr__(self, "classes", classes)
         object.__setattr__(self, "_encoder", encoder)
+        object.__setattr__(self, "_matched", {})
         object.__setattr__(self, "_plain_width", len(encoder.features) if plain else -1)
 
     def describe_columns(self) -> list[tuple[str, str]]:
@@ -152,9 +155,9 @@ class Schema(Stored):
     ) -> Iterator[Batch]:
         source = self._open(data, keep)
         named = {"exposure": exposure} if isinstance(exposure, str) else {}
-        features, roles = match_columns(self.columns, self.named, source, named)
+        features, roles, wanted = self._match(source, named)
         matrix = self._as_is(source)
-        wanted = self._wanted(features) if matrix is None else {}
+        wanted = dict(wanted) if matrix is None else {}
         exposed = roles.get("exposure") if self.needs_exposure and (named or exposure is None) else None
         if exposed is not None:
             wanted[exposed] = "values"
@@ -173,6 +176,7 @@ class Schema(Stored):
                 values = matrix if whole else np.ascontiguousarray(matrix[block.start :][: block.rows])
             if drift is not None:
                 drift.add_rows(values, self.features, self.profile)
+                drift.skipped = source.skipped or drift.skipped
             store = Store(values, self.features)
             if self.needs_exposure:
                 column = _exposure_column(exposure, block.rows) if exposed is None else block.columns[exposed]
@@ -183,9 +187,19 @@ class Schema(Stored):
         expected = [*(rule.name for rule in self.columns), *also]
         return open_source(data, self.options, expected, later=True)
 
+    def _match(self, source: Source, named: Mapping[str, str]) -> _Match:
+        """Return where the columns are. The last answer is kept, since tables with equal names share them."""
+        names, match = self._matched.get("last", (None, None))
+        if match is None or names is not source.names or named:
+            features, roles = match_columns(self.columns, self.named, source, named)
+            match = features, roles, self._wanted(features)
+            if not named:
+                self._matched["last"] = source.names, match
+        return match
+
     def _mixed_styles(self) -> set[str]:
         """Where training columns were written in different styles, one column says nothing about another."""
-        styles = {rule.style for rule in self.columns}
+        styles = self._encoder.styles
         return {style for each in (NUMBERS, DATES) if styles >= set(each.styles) for style in each.styles}
 
     def _as_is(self, source: Source) -> Array | None:

@@ -48,8 +48,9 @@ def read_training(
         raise DataError(f"There is only one row (1 sample) to learn from in {source.title}.")
     if kinds != ("regression",) and declared.get(positions.get("target", -1)) == "category":
         kinds = ("classification",)
+    typed = source.typed or "target" in arrays
     target, label_type = read_target(
-        rows.titles["target"], rows.roles["target"], rows.parser, kinds, "exposure" in rows.roles
+        rows.titles["target"], rows.roles["target"], rows.parser, kinds, "exposure" in rows.roles, typed
     )
     weights, notes = rows.weights(), rows.notes
     if len(kinds) > 1:
@@ -182,7 +183,8 @@ def _task_note(name: str, target: Classes | Numbers) -> str:
         numeric = all(label.lstrip("-").removesuffix(".0").isdigit() for label in target.labels)
         other = "regression" if numeric and len(target.labels) > 2 else None
     else:
-        took = f"regression, since `{name}` holds quantities"
         first = target.values[:100]
         other = "classification" if (np.floor(first) == first).all() else None
+        held = "whole numbers that look like counts, ratings or amounts" if other else "quantities"
+        took = f"regression, since `{name}` holds {held}"
     return f"Took the task to be {took}." + (f" If that is wrong, say `task: {other}`." if other else "")

@@ -1,9 +1,9 @@
 """Writing a table, batch by batch, as CSV or Parquet."""
 
-import contextlib
 import gzip
 import re
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,18 +11,17 @@ from typing import Any
 import numpy as np
 
 from ensemblekit.arrays import Array
-from ensemblekit.data import duck
 from ensemblekit.data.spelling import is_number
 from ensemblekit.errors import DataError
 from ensemblekit.files import PathLike, atomic_write
+from ensemblekit.threads import parallel_map
 
 Batches = Iterable[Mapping[str, Any]]
 
-SMALL_BATCH = 20_000  # rows; for fewer, starting DuckDB takes longer than formatting them in Python
+SMALL_BATCH = 10_000  # rows; for fewer, importing Arrow takes longer than formatting them in Python
 _FORMULA = re.compile(r"\s*[=+\-@][+\-\s]*[^+\-\s]")
 _SPECIAL = re.compile(r'[",\t\r\n;]')  # some spreadsheets split at a semicolon
 _NEEDS_CARE = re.compile(r'[",\t\r\n;]|\0\s*[=+\-@]')  # in cells that each follow a NUL
-_FAILURE = "Cannot write the table"
 
 
 def write_table(batches: Batches, path: PathLike | None) -> None:
@@ -54,25 +53,42 @@ def write_table(batches: Batches, path: PathLike | None) -> None:
 
 
 def _as_text(batches: Batches, delimiter: str) -> Iterator[bytes]:
-    with contextlib.ExitStack() as stack:
-        connection = None
-        for i, batch in enumerate(batches):
-            if not i:
-                yield _encode(delimiter.join(map(_cell, batch)) + "\n")
-            columns = [_ready(_array(values), alone=len(batch) == 1) for values in batch.values()]
-            if len(columns[0]) <= SMALL_BATCH:
-                rows = zip(*(map(str, column.tolist()) for column in columns), strict=True)
-                yield _encode("".join([delimiter.join(row) + "\n" for row in rows]))
-                continue
-            if connection is None:
-                connection = stack.enter_context(duck.connect(_FAILURE))
-                part = stack.enter_context(duck.scratch_folder()) / "part"
-            connection.register("batch", {f"c{j}": column for j, column in enumerate(columns)})
-            connection.execute(
-                f"COPY batch TO {duck.literal(str(part))} (FORMAT csv, HEADER false, QUOTE '', ESCAPE '', "
-                f"DELIMITER {duck.literal(delimiter)}, NEW_LINE '\\n')"
-            )
-            yield part.read_bytes()
+    for i, batch in enumerate(batches):
+        if not i:
+            yield _encode(delimiter.join(map(_cell, batch)) + "\n")
+        columns = [_ready(_array(values), alone=len(batch) == 1) for values in batch.values()]
+        if len(columns[0]) > SMALL_BATCH:
+            yield _join_quickly(columns, delimiter)
+        else:
+            rows = zip(*(map(str, column.tolist()) for column in columns), strict=True)
+            yield _encode("".join([delimiter.join(row) + "\n" for row in rows]))
+
+
+def _join_quickly(columns: list[Array], delimiter: str) -> bytes:
+    """Return the same text as Python would write."""
+    import pyarrow as pa
+    from pyarrow.compute import binary_join_element_wise as join
+
+    from ensemblekit.data.arrow import from_array, from_texts
+
+    def spelled(values: Array) -> Any:
+        if values.dtype.kind == "O":
+            return from_texts(values.tolist())
+        texts = from_array(values).cast(pa.large_string())
+        if values.dtype.kind != "f":
+            return texts
+        size = np.abs(values)
+        unlike = np.flatnonzero((size < 1e-4) | (size >= 1e9) | (np.floor(size) == size))  # as 1 is for 1.0
+        order = np.arange(len(values))
+        order[unlike] = len(values) + np.arange(len(unlike))
+        return pa.concat_arrays([texts, from_texts([*map(str, values[unlike].tolist())])]).take(
+            from_array(order)
+        )
+
+    between, end, nothing = from_texts([delimiter, "\n", ""])
+    *others, last = parallel_map(spelled, columns)
+    _, offsets, text = join(*others, join(last, nothing, end), between).buffers()
+    return bytes(text[: np.frombuffer(offsets, np.int64)[len(last)]])
 
 
 def _encode(text: str) -> bytes:
@@ -112,38 +128,29 @@ def _cell(value: Any) -> str:
 
 
 def _write_parquet(batches: Batches, path: Path) -> None:
-    """Write each batch to a file of its own, then join those: DuckDB cannot append to Parquet."""
-    # With one thread, rows pass through in order without being gathered first.
-    with duck.connect(_FAILURE, threads=1) as connection, duck.scratch_folder() as folder:
-        connection.execute("SET pandas_analyze_sample = 1000000000")  # type a column by all of its cells
-        parts: list[str] = []
-        selected: list[str] = []
-        for i, batch in enumerate(batches):
-            columns = [_array(values) for values in batch.values()]
-            selected = selected or _renamed(list(batch), columns)
-            connection.register("batch", {f"c{j}": _for_duckdb(each) for j, each in enumerate(columns)})
-            part = folder / f"{i}.parquet"
-            connection.execute(f"COPY batch TO {duck.literal(str(part))} (COMPRESSION uncompressed)")
-            parts.append(duck.file_literal(part))
-        if not parts:
-            raise DataError(f"{_FAILURE}: it has no columns.")
-        connection.execute(
-            f"COPY (SELECT {', '.join(selected)} FROM read_parquet([{', '.join(parts)}], "
-            f"union_by_name = true, hive_partitioning = false)) "
-            f"TO {duck.literal(str(path))} (FORMAT parquet, USE_TMP_FILE false)"
-        )
+    """The batches wait in a file until all their types are known: a column may start with only gaps."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
+    from ensemblekit.data.arrow import from_array
 
-def _renamed(names: list[str], columns: list[Array]) -> list[str]:
-    seen: dict[bytes, str] = {}
-    for name in names:
-        if (other := seen.setdefault(name.encode().lower(), name)) != name:
-            raise DataError(
-                f"{_FAILURE} as Parquet: `{other}` and `{name}` differ only in case. Write CSV instead."
-            )
-    casts = ["::DATE" if column.dtype == "datetime64[D]" else "" for column in columns]
-    return [f"c{j}{casts[j]} AS {duck.identifier(name)}" for j, name in enumerate(names)]
-
-
-def _for_duckdb(values: Array) -> Array:
-    return values.astype("datetime64[us]") if values.dtype == "datetime64[D]" else values
+    types: dict[str, Any] = {}
+    with tempfile.TemporaryFile() as waiting:
+        for batch in batches:
+            table = pa.table({name: from_array(_array(values)) for name, values in batch.items()})
+            for field in table.schema:
+                both = [pa.schema([field]), pa.schema([(field.name, types.get(field.name, field.type))])]
+                try:
+                    types[field.name] = pa.unify_schemas(both, promote_options="permissive").types[0]
+                except pa.ArrowException:
+                    types[field.name] = pa.large_string()
+            with pa.ipc.new_stream(waiting, table.schema) as stream:
+                stream.write(table)
+        if not types:
+            raise DataError("Cannot write the table: it has no columns.")
+        size, schema = waiting.tell(), pa.schema(types)
+        waiting.seek(0)
+        coded = [name for name, kind in types.items() if not pa.types.is_floating(kind)]
+        with path.open("wb") as file, pq.ParquetWriter(file, schema, use_dictionary=coded) as writer:
+            while waiting.tell() < size:
+                writer.write(pa.ipc.open_stream(waiting).read_all().cast(schema))

@@ -31,13 +31,12 @@ def file(tmp_path):
     return file
 
 
-@pytest.fixture(params=["python", "duckdb"])
+@pytest.fixture(params=["python", "arrow"])
 def either_reader(request, monkeypatch):
     """Run a test twice: once as it is, and once with small files treated as large ones."""
-    if request.param == "duckdb":
-        monkeypatch.setattr(delimited, "SMALL_CHARACTERS", 0)
-        monkeypatch.setattr(delimited, "CHUNK_CHARACTERS", 1500)
-        monkeypatch.setattr(delimited, "_HEAD_CHARACTERS", 1)
+    if request.param == "arrow":
+        monkeypatch.setattr(delimited, "SMALL_BYTES", 0)
+        monkeypatch.setattr(delimited, "CHUNK_BYTES", 1500)
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ def test_names_that_differ_only_in_case_are_not_confused(read, tmp_path):
 
 
 def test_a_batch_is_read_by_the_stored_types(schema, file):
-    np.testing.assert_array_equal(schema.encode(file("size,code\n,007\n,\n")).matrix()[:, 1], [0, np.nan])
+    np.testing.assert_array_equal(schema.encode(file("size,code\n,\n,007\n")).matrix()[:, 1], [np.nan, 0])
     retyped = pd.read_csv(file("size,code\n1,007\n1,12\n1,\n"))
     np.testing.assert_array_equal(schema.encode(retyped).matrix()[:, 1], [0, 1, np.nan])
     assert np.isnan(schema.encode({"size": 1, "code": "07"}).matrix()[0, 1])
@@ -69,6 +69,15 @@ def test_batches_keep_order_and_cells(orders, read, file, monkeypatch, tmp_path,
         np.testing.assert_array_equal(np.vstack([b.table.matrix() for b in batches]), dataset.table.matrix())
         for name in ("ref", "zip"):
             assert np.concatenate([b.kept[name] for b in batches]).tolist() == orders[name].tolist()
+
+
+def test_frames_whose_categories_differ_are_not_confused(schema):
+    for categories in (["A", "12", "unused"], ["12", "A"], ["new", "007", "A", "12"]) * 2:
+        frame = pd.DataFrame({"size": 2, "code": pd.Categorical(["12", None, "A"], categories)})
+        for data in (frame, frame[["code", "size"]]):
+            found = schema.encode(data, drift=(drift := Drift())).matrix()
+            np.testing.assert_array_equal(found, [[2, 1], [2, np.nan], [2, 2]])
+            assert not drift.messages()
 
 
 def test_no_rows_give_one_empty_batch(schema, file):

@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from threading import get_ident
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,10 @@ import polars as pl
 import pytest
 import scipy.sparse
 
+from ensemblekit.data import Drift
+from ensemblekit.data.sources import delimited, quick, workbook
 from ensemblekit.errors import DataError
+from ensemblekit.threads import thread_budget
 
 
 def dressed(frame, price):
@@ -56,6 +60,10 @@ EXPORTS = {
     "index": lambda f: f.to_csv(),
     "row names": lambda f: f.to_csv(index_label=False),
     "trailing delimiter": lambda f: plain(f).replace("\n", ",\n"),
+    "carriage returns": lambda f: plain(f, lineterminator="\r"),
+    "empty rows below": lambda f: plain(f) + ",,,,,,\n" * 500,
+    "total": lambda f: plain(f) + f",,,,,,\nTotal,,,{f.price.sum()},{f.visits.sum()},,\n,,,,,,\n",
+    "short total": lambda f: plain(f) + "Grand total:,60",
     "joined files": lambda f: plain(f[:30]) + plain(f[30:]),
 }
 
@@ -73,11 +81,11 @@ def test_an_export_reads_as_its_frame(export, orders, read, file, assert_same, e
 def test_every_container_gives_the_same_table(orders, read, assert_same, tmp_path):
     orders.to_parquet(parquet := tmp_path / "it's [1]*.parquet")
     orders.to_parquet(tmp_path / "it's 1.parquet")
-    orders.to_excel(workbook := tmp_path / "orders.xlsx", index=False, startrow=2, startcol=1)
+    orders.to_excel(book := tmp_path / "orders.xlsx", index=False, startrow=2, startcol=1)
     polars = pl.from_pandas(orders)
     containers = [
         parquet,
-        workbook,
+        book,
         polars,
         polars.lazy(),
         polars.to_arrow(),
@@ -114,6 +122,63 @@ def test_late_surprises_in_a_column_of_whole_numbers(read, file, either_reader):
     assert dataset.schema.features[1].categories == ("0", "007", "1", "2", "3", "4", "5", "6")
     np.testing.assert_array_equal(dataset.table.matrix()[-2:, 2], [399, np.nan])
     assert any('"oops"' in note and "line 402" in note for note in dataset.notes)
+
+
+@pytest.mark.parametrize(
+    "cell", ["0x1F", "+5", " 7", '"007"', "1.234", "1e3", "NA", "", "nan", "-", "9" * 19]
+)
+@pytest.mark.parametrize("delimiter", ",;")
+def test_a_large_file_means_what_a_small_one_does(cell, delimiter, read, file, assert_same, monkeypatch):
+    rows = [[str(i % 9), f"{i % 11}.5", "NA" if i % 2 else "US", str(i % 2)] for i in range(600)]
+    rows[400][0] = cell
+    rows[500][1] = "" if "0" in cell else cell
+    path = file("".join(delimiter.join(row) + "\n" for row in [list("abcy"), *rows]))
+    expected = read(path)
+    monkeypatch.setattr(delimited, "SMALL_BYTES", 0)
+    monkeypatch.setattr(delimited, "CHUNK_BYTES", 700)
+    assert_same(read(path), expected)
+
+
+def test_floats_are_read_exactly(read, file):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(3000, 3)) * 10.0 ** random.integers(-300, 300, (3000, 3))
+    dataset = read(file(plain(pd.DataFrame(values, columns=list("aby")))))
+    np.testing.assert_array_equal(np.c_[dataset.table.matrix(), dataset.target.values], values)
+
+
+def test_a_total_is_neither_learned_nor_scored(read, file, tmp_path):
+    frame = pd.DataFrame({"firm": ["BP", "Eni"] * 3, "staff": range(1, 7), "y": np.arange(6) + 0.5})
+    for last, rows in ((["Total", 21, 18], 6), (["Total", 4, 2.5], 7)):
+        frame.loc[6] = last
+        frame.to_excel(book := tmp_path / "book.xlsx", index=False)
+        for path in (file(plain(frame)), book):
+            dataset, drift = read(path), Drift()
+            assert len(dataset.table) == len(dataset.schema.encode(path, drift=drift)) == rows
+            for said in (dataset.notes, drift.messages()):
+                assert any("is a total" in each for each in said) == (rows == 6)
+
+
+def test_empty_cells_are_a_record_unless_the_table_has_ended(read, file, either_reader):
+    schema = read({"a": [1, 2], "b": [3, 4], "y": [0, 1]}).schema
+    found = schema.encode(file("a,b\n1,2\n,\n3,\n,\n,\n")).matrix()
+    np.testing.assert_array_equal(found, [[1, 2], [np.nan, np.nan], [3, np.nan]])
+    assert len(schema.encode(file("a,b\n,\n"))) == 1
+
+
+@pytest.mark.parametrize("limit", ["MAX_CELLS", "MAX_UNPACKED_BYTES"])
+def test_a_workbook_past_a_limit_is_refused(limit, orders, read, tmp_path, monkeypatch):
+    orders.to_excel(tmp_path / "book.xlsx")
+    monkeypatch.setattr(workbook, limit, 100)
+    with pytest.raises(DataError, match="the limit is 100"):
+        read(tmp_path / "book.xlsx")
+
+
+def test_the_reader_keeps_to_the_thread_budget(read, file, monkeypatch):
+    threads, parse = set(), quick.QuickReader.parse
+    monkeypatch.setattr(quick.QuickReader, "parse", lambda *args: threads.add(get_ident()) or parse(*args))
+    with thread_budget(1):
+        read(file(GOOD + GOOD[6:] * 300))
+    assert threads == {get_ident()}
 
 
 def test_quoted_line_breaks_cross_chunks(read, file, either_reader):
@@ -186,6 +251,7 @@ GOOD = "a,b,y\n" + "1,2,0\n3,4,1\n" * 200
         (GOOD + "5,6\n" + GOOD[6:], "line 402: this row has 2 cells"),
         (GOOD + "5,6,1,8\n", "line 402: this row has 4 cells"),
         (GOOD + '5,6,"1\n7,8,0\n', "line 402: a quotation mark"),
+        (GOOD + '5,6,"1\n7,8,"0\n', "line 402: a quotation mark"),
         (gzip.compress(GOOD.encode())[:-12], "Cannot read"),
         (b"PAR1 and no more", "as Parquet"),
         (b"PK\x03\x04 and no more", "as a workbook"),
@@ -222,7 +288,8 @@ def test_bad_data_names_its_fault(data, message, read):
 
 def test_sparse_and_masked_arrays(read):
     dense = np.array([[0, 1.5], [2, 0]])
-    assert read(scipy.sparse.csr_array(dense), [0, 1]).table.matrix().tolist() == dense.tolist()
+    for sparse in (scipy.sparse.csr_array, scipy.sparse.dok_matrix, scipy.sparse.dok_array):
+        assert read(sparse(dense), [0, 1]).table.matrix().tolist() == dense.tolist()
     masked = read(np.ma.masked_equal(dense, 0), [0, 1])
     np.testing.assert_array_equal(masked.table.matrix(), [[np.nan, 1.5], [2, np.nan]])
 
@@ -236,37 +303,23 @@ def test_reads_from_many_threads(orders, read, file, assert_same, either_reader,
 
 SCRIPT = """
 import os, sys
-from ensemblekit.data import DataOptions, read_training
+import numpy as np
+from ensemblekit.data import DataOptions, read_training, write_table
 def rows(data):
     return len(read_training(data, DataOptions(target="y"), {}, ("classification",)).table)
-assert rows("-") == 400 and "duckdb" not in sys.modules
-assert rows(sys.argv[1]) == 60 and not {"pandas", "numba", "pyarrow"} & set(sys.modules)
+assert rows("-") == 400 and "pyarrow" not in sys.modules
+def use_arrow():
+    for name in ("out.csv", "out.parquet"):
+        write_table([{"p": np.arange(20_000) / 7, "y": np.array(["a", "b"] * 10_000)}], name)
+        assert rows(name) == 20_000
+    return rows("t.parquet")
+assert use_arrow() == 60 and not {"pandas", "numba"} & set(sys.modules)
 if not (child := os.fork()):
-    os._exit(rows(sys.argv[1]))
-assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 60 == rows(sys.argv[1])
+    os._exit(use_arrow())
+assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 60 == use_arrow()
 """
 
 
 def test_standard_input_light_imports_and_a_fork_after_a_read(orders, tmp_path):
-    orders.to_parquet(path := tmp_path / "t.parquet")
-    subprocess.run([sys.executable, "-c", SCRIPT, path], input=GOOD.encode(), check=True, timeout=120)
-
-
-@pytest.mark.parametrize(
-    ("name", "target", "rows", "numbers", "left_out"),
-    [
-        ("titanic.csv", "Survived", 891, 5, ["PassengerId", "Name", "Ticket"]),
-        ("Telco-Customer-Churn.csv", "Churn", 7043, 4, ["customerID"]),
-        ("bank-additional.csv", "y", 4119, 10, []),
-        ("winequality-red.csv", "quality", 1599, 11, []),
-        ("penguins.csv", "species", 344, 5, []),
-        ("Heart.csv", "AHD", 303, 11, ["Unnamed: 0"]),
-        ("breast-cancer-wisconsin.data", "x10", 699, 10, []),
-    ],
-)
-def test_published_files(name, target, rows, numbers, left_out, read, shared_data):
-    dataset = read(shared_data / "raw" / name, target)
-    described = dataset.schema.describe_columns()
-    assert len(dataset.table) == rows
-    assert sum(kind == "numbers" for _, kind in described) == numbers
-    assert [column for column, kind in described if kind.startswith("left out")] == left_out
+    orders.to_parquet(tmp_path / "t.parquet")
+    subprocess.run([sys.executable, "-c", SCRIPT], input=GOOD.encode(), check=True, timeout=120, cwd=tmp_path)

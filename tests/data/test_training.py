@@ -41,10 +41,64 @@ def test_a_files_labels_stay_as_written(written, classes, read, file):
 def test_the_task_follows_the_target(read):
     steps = np.arange(400)
     assert read(X, steps % 20).schema.kind == read(X, steps % 3 * 1.0).schema.kind == "classification"
-    assert read(X, steps % 21).schema.kind == read(X, steps % 3 / 2).schema.kind == "regression"
+    assert read(X, steps % 21 * 1.0).schema.kind == read(X, steps % 3 / 2).schema.kind == "regression"
     assert read(X, steps % 3, given={"exposure": np.ones(400)}).schema.kind == "regression"
     assert read(np.zeros((2000, 1)), np.r_[np.zeros(1999), 0.5]).schema.kind == "regression"
     assert read(X, steps % 26, CLASSES).target.outputs == 26
+
+
+@pytest.mark.parametrize(
+    ("first", "counts", "kind"),
+    [
+        (0, [50, 50, 50], "classification"),
+        (0, [9990, 10], "classification"),
+        (0, [9000, 900, 9], "classification"),
+        (0, [900, 60, 30, 10], "classification"),
+        (0, [180] * 10, "classification"),
+        (1, [2118, 2833, 357, 27, 95, 174, 205], "classification"),
+        (0, [640, 320, 160, 80, 40, 20, 10], "classification"),
+        (0, [4320, 4266, 2, 4044, 328], "classification"),
+        (1, [30, 200, 500, 200, 30], "classification"),
+        (0, [77, 75, 80] * 9, "classification"),
+        (1, [200, 12, 90, 31, 5, 140, 60] * 4, "classification"),
+        (0, [6323, 433, 27, 2], "regression"),
+        (0, [368, 368, 184, 61, 15, 3, 1], "regression"),
+        (3, [10, 53, 681, 638, 199, 18], "regression"),
+        (0, [*range(10, 160, 10), *range(160, 0, -10)], "regression"),
+        (0, [*range(300, 0, -10)], "regression"),
+        (18, [50] * 40, "regression"),
+        (0, [10] * 101, "regression"),
+        (0, [2] * 30, "regression"),
+    ],
+)
+def test_whole_numbers_are_classes_unless_their_frequencies_are_ordered(first, counts, kind, read, file):
+    y = np.random.default_rng(0).permutation(np.repeat(first + np.arange(len(counts)), counts))
+    frame = pd.DataFrame({"a": np.arange(len(y)) % 7, "y": y})
+    for data in (frame, file(frame.to_csv(index=False))):
+        dataset = read(data)
+        assert dataset.schema.kind == kind
+        assert any(f"Took the task to be {kind}" in note for note in dataset.notes)
+    for dtype in (str, "category"):
+        assert read(frame.astype({"y": dtype})).schema.kind == "classification"
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_frame_of_one_float_type_is_not_copied(order, read):
+    values = np.asarray(np.random.default_rng(0).random((70_000, 5), np.float32), order=order)
+    frame, y = pd.DataFrame(values, columns=list("abcde"), copy=False), np.arange(70_000) % 2
+    dataset = read(frame, y)
+    assert np.shares_memory(dataset.table.store.values, values)
+    np.testing.assert_array_equal(dataset.table.matrix(), values)
+    for other in (frame[list("edcba")], frame[::-1], frame[5:], frame.assign(c=frame.a)):
+        np.testing.assert_array_equal(dataset.schema.encode(other).matrix(), other[list("abcde")])
+    np.testing.assert_array_equal(read(frame, y, drop="c").table.matrix(), values[:, [0, 1, 3, 4]])
+
+
+def test_a_late_value_that_float32_would_change(read):
+    frame = pd.DataFrame(np.arange(400_000).reshape(-1, 4), columns=list("abcy"))
+    assert read(frame).table.store.values.dtype == np.float32
+    frame.loc[99_999, "b"] = 2**24 + 1
+    np.testing.assert_array_equal(read(frame).table.matrix(), frame[list("abc")])
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ensemblekit.data import DataOptions, read_training
+from ensemblekit.data import DataOptions, read_training, stacking
 from ensemblekit.data.spelling import is_date, is_number, read_date, read_number
 from ensemblekit.errors import DataError, SpecError
 from ensemblekit.targets import KINDS
@@ -113,7 +113,8 @@ def test_eight_digits_are_a_date_only_if_declared(column):
     np.testing.assert_array_equal(first(column(cells, dates="a")), [86_400, 172_800, np.nan])
 
 
-def test_the_matrix_is_narrow_only_when_that_is_exact(column):
+def test_a_large_matrix_is_narrow_only_when_that_is_exact(column, monkeypatch):
+    monkeypatch.setattr(stacking, "SMALL_CELLS", 1)
     for cells, dtype in [
         ([1, 2**24], "f4"),
         ([0.25, np.nan], "f4"),

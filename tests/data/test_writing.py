@@ -46,6 +46,17 @@ def test_values_round_trip(name, tmp_path, either_writer):
     pd.testing.assert_frame_equal(found, pd.DataFrame(columns), check_exact=True)
 
 
+def test_large_batches_are_spelled_as_small_ones(capsys, monkeypatch):
+    random = np.random.default_rng(0)
+    floats = np.r_[random.normal(size=300) * 10.0 ** random.integers(-9, 20, 300), 0, -0.0, 1, np.inf, 1e-4]
+    batch = {"p": floats, "n": np.arange(305), "label": np.where(floats > 0, "é", "a,b")}
+    write_table([batch], None)
+    small = capsys.readouterr().out
+    monkeypatch.setattr(writing, "SMALL_BATCH", 0)
+    write_table([batch], None)
+    assert capsys.readouterr().out == small
+
+
 def test_parquet_keeps_kept_columns_as_they_are(read, tmp_path, monkeypatch):
     monkeypatch.setattr(base, "BLOCK_CELLS", 16)
     moment = datetime.datetime(2024, 1, 2, 3, 4, 5)

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Literal
 
 import attrs
 
 from ensemblekit.arrays import Array
-from ensemblekit.data.columns import Column, concatenate
+from ensemblekit.data.columns import Column
 from ensemblekit.data.names import Names, by_position
 from ensemblekit.errors import DataError
 
@@ -32,28 +33,26 @@ class Source(ABC):
 
     matrix: Array | None = None  # the whole table, if it is a contiguous matrix of floats
     delimiter: str | None = None  # of a text file
+    typed = True  # text in it is text by the user's choice, as it need not be in a CSV file or a sheet
     notes: Sequence[str] = ()
+    skipped: str | None = None  # a sentence about a row that was not taken as data, known once all are read
 
     def __init__(self, title: str, width: int, headers: Sequence[str] | None) -> None:
         if not width:
             raise DataError(f"There are no columns in {title}.")
         self.title, self.width, self.named = title, width, headers is not None
-        self.headers = None if headers is None else [" ".join(header.split()) for header in headers]
-        if self.headers is None:
-            names = by_position(width)
-        else:
-            names = [header or f"Unnamed: {j}" for j, header in enumerate(self.headers)]
-        self.names = Names(names, title)
+        self.headers, self.names = _named(None if headers is None else tuple(headers), width, title)
 
     @abstractmethod
     def blocks(self, wanted: Mapping[int, Want]) -> Iterator[Block]:
         """Yield blocks of a bounded size, and at least one."""
 
+    @abstractmethod
     def read(self, wanted: Mapping[int, Want]) -> Block:
         """Return all the rows."""
-        blocks = list(self.blocks(wanted))
-        columns = {j: concatenate([block.columns.pop(j) for block in blocks]) for j in wanted}
-        return Block(0, sum(block.rows for block in blocks), columns)
+
+    def block_rows(self, wanted: Mapping[int, Want]) -> int:
+        return max(BLOCK_CELLS // max(len(wanted) or self.width, 8), 1)
 
     def place(self, row: int) -> str:
         return f"row {row}"
@@ -68,10 +67,18 @@ class Sliceable(Source):
     def slice(self, wanted: Mapping[int, Want], start: int, stop: int) -> dict[int, Column]: ...
 
     def blocks(self, wanted: Mapping[int, Want]) -> Iterator[Block]:
-        size = max(BLOCK_CELLS // max(len(wanted) or self.width, 8), 1)
+        size = self.block_rows(wanted)
         for start in range(0, max(self.rows, 1), size):
             stop = min(start + size, self.rows)
             yield Block(start, stop - start, self.slice(wanted, start, stop))
 
     def read(self, wanted: Mapping[int, Want]) -> Block:
         return Block(0, self.rows, self.slice(wanted, 0, self.rows))
+
+
+@lru_cache(maxsize=16)  # a service scores table after table with the same names
+def _named(headers: tuple[str, ...] | None, width: int, title: str) -> tuple[list[str] | None, Names]:
+    if headers is None:
+        return None, Names(by_position(width), title)
+    tidy = [" ".join(header.split()) for header in headers]
+    return tidy, Names([header or f"Unnamed: {j}" for j, header in enumerate(tidy)], title)

@@ -1,17 +1,21 @@
 """Finding the table in the first rows of a sheet or text file: below any title, with or without a header."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import attrs
 
 from ensemblekit.data.columns import counted
 from ensemblekit.data.names import loose
-from ensemblekit.data.spelling import PLACEHOLDERS, is_date, is_number
+from ensemblekit.data.spelling import PLACEHOLDERS, is_date, is_number, read_number
 
 HEAD_ROWS = 100  # the table must start within these
 
 Row = Sequence[str]
+
+_TOTAL = re.compile(r"(?:grand |overall )?(?:total[es]?|sum|summe|gesamt|totaal)\s*:?", re.IGNORECASE)
 
 
 @attrs.frozen
@@ -57,9 +61,10 @@ def find_layout(head: Sequence[Row], expected: Sequence[str], header: bool | Non
     `header` is the user's word on whether there is one. For a `later` file, that word was about another
     file, so the `expected` names overrule it.
     """
-    rows = {i: [cell.strip() for cell in row] for i, row in enumerate(head[:HEAD_ROWS]) if _filled(row)}
+    stripped = (list(map(str.strip, row)) for row in head[:HEAD_ROWS])
+    rows = {i: row for i, row in enumerate(stripped) if any(row)}
     width, _ = usual_width(list(rows.values()))
-    in_use = len({j for row in list(rows.values())[len(rows) // 2 :] for j, cell in enumerate(row) if cell})
+    in_use = sum(map(any, zip_longest(*list(rows.values())[len(rows) // 2 :])))
     titles = {i for i, row in rows.items() if _is_title(row, width, in_use)}
     named = _naming_row(rows, titles, expected) if header is not False or later else None
     top = next((i for i in rows if i not in titles), min(rows)) if named is None else named
@@ -75,8 +80,40 @@ def find_layout(head: Sequence[Row], expected: Sequence[str], header: bool | Non
     return Layout(top, headers, len(headers))
 
 
+def is_total(last: Row, sample: Sequence[Row]) -> bool:
+    """Return whether a table's last row is its total. A firm called Total has a row like any other."""
+    filled = [(j, cell.strip()) for j, cell in enumerate(last) if cell.strip()]
+    if not filled or not _TOTAL.fullmatch(filled[0][1]):
+        return False
+    (at, label), *figures = filled
+    above = [
+        [*filter(None, map(str.strip, cells))]
+        for cells in zip(*(r for r in sample if r != last), strict=True)
+    ]
+    if len(above) < len(last) or label in above[at] or not all(is_number(cell) for _, cell in figures):
+        return False
+    if above[at] and all(map(_is_value, above[at])):
+        return True
+    if any(
+        cells and not "".join(last[j : j + 1]).strip()
+        for j, cells in enumerate(above)
+        if len(cells) == len(above[at])
+    ):
+        return True
+    return any(
+        len(above[j]) > 2
+        and read_number(cell)[style] >= 0.999 * sum(abs(read_number(c)[style]) for c in above[j]) > 0
+        for j, cell in figures
+        for style in (0, 1)
+    )
+
+
+def total_note(title: str) -> str:
+    return f"Skipped the last row of {title}, which is a total."
+
+
 def _filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
 def _is_value(cell: str) -> bool:
@@ -89,7 +126,7 @@ def _is_title(row: Row, width: int, in_use: int) -> bool:
         return True
     if len(row) < width:
         return len(row) == 1 or (not _is_value(first) and _filled(row) <= max(1, in_use / 2))
-    return not _is_value(first) and _filled(row) <= min(3, in_use / 2)  # a spreadsheet pads its titles
+    return len(row) - row.count("") <= min(3, in_use / 2) and not _is_value(first)  # a sheet pads its titles
 
 
 def _naming_row(rows: dict[int, list[str]], titles: set[int], expected: Sequence[str]) -> int | None:

@@ -1,6 +1,7 @@
 """Tables that are already in memory: arrays, sparse matrices, frames and records."""
 
 import sys
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,9 @@ from ensemblekit.errors import DataError
 
 MAX_SPARSE_CELLS = 1_000_000_000  # a sparse matrix is made dense
 
+_POLARS_INTEGERS = {f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)}
+_CATEGORIES: dict[int, list[Any]] = {}
+
 
 class Columns(Sliceable):
     """Sequences of equal length, each of which `convert` turns into a column when it is wanted."""
@@ -24,17 +28,22 @@ class Columns(Sliceable):
         convert: Callable[[Any, Want], Column] = lambda values, _: vector(values, "column"),
         title: str = "the data",
     ) -> None:
-        super().__init__(title, len(series), None if headers is None else [str(each) for each in headers])
+        super().__init__(title, len(series), None if headers is None else [*map(str, headers)])
         self.rows, self._series, self._convert = len(series[0]), series, convert
-        for name, each in zip(self.names.names, series, strict=True):
-            if len(each) != self.rows:
-                raise DataError(f"Column `{name}` has {len(each):,} values, but the first has {self.rows:,}.")
+        if len(set(map(len, series))) > 1:
+            name, each = next(
+                pair for pair in zip(self.names.names, series, strict=True) if len(pair[1]) != self.rows
+            )
+            raise DataError(f"Column `{name}` has {len(each):,} values, but the first has {self.rows:,}.")
 
     def slice(self, wanted: Mapping[int, Want], start: int, stop: int) -> dict[int, Column]:
-        def part(series: Any) -> Any:
-            return series if stop - start == self.rows else getattr(series, "iloc", series)[start:stop]
-
-        return {j: self._convert(part(self._series[j]), want) for j, want in wanted.items()}
+        series, convert = self._series, self._convert
+        if stop - start < self.rows:
+            return {
+                j: convert(getattr(series[j], "iloc", series[j])[start:stop], want)
+                for j, want in wanted.items()
+            }
+        return {j: convert(series[j], want) for j, want in wanted.items()}
 
 
 class Matrix(Sliceable):
@@ -59,12 +68,14 @@ def open_memory(data: Any, one_record: bool) -> Source:
     """Open anything but a file. With `one_record`, a flat array or a mapping of single values is one row."""
     if not isinstance(data, np.ndarray):
         if _is(data, "pandas", "DataFrame"):
-            return Columns(list(data.columns), [series for _, series in data.items()], _from_pandas)
+            return Columns(data.columns.tolist(), _arrays_of(data), _from_pandas)
+        if _is(data, "polars", "DataFrame"):
+            return Columns(data.columns, data.get_columns(), _from_polars)
         if _is(data, "pandas", "Series") and one_record and data.index.inferred_type == "string":
             data = data.to_dict()
         if _is(data, "pyarrow", "RecordBatch"):
             data = sys.modules["pyarrow"].Table.from_batches([data])
-        if isinstance(data, Mapping):
+        if isinstance(data, Mapping) and not hasattr(data, "tocsr"):  # a dok_matrix is a mapping too
             single = not any(map(_is_sequence, data.values()))
             series = [[value] if single else value for value in data.values()]
             if not all(map(_is_sequence, series)):
@@ -101,7 +112,7 @@ def vector(values: Any, role: str) -> Column:
     """Return a list, array, series or one-column frame as a column."""
     want: Want = "values" if role in ("weight", "exposure", "time") else "cells"
     if _is(values, "pandas", "Series"):
-        return _from_pandas(values, want)
+        return _from_pandas(_array_of(values), want)
     if not isinstance(values, np.ndarray | list | tuple | range):
         import narwhals
 
@@ -148,30 +159,57 @@ def _dense(sparse: Any) -> Array:
     return np.asarray(sparse.toarray())
 
 
-def _from_pandas(series: Any, want: Want) -> Column:
+def _arrays_of(frame: Any) -> list[Any]:
+    """Return a pandas frame's columns. Making a series of each would cost more than scoring a small frame."""
+    if hasattr(frame, "_iter_column_arrays"):
+        return list(frame._iter_column_arrays())
+    return [_array_of(series) for _, series in frame.items()]
+
+
+def _array_of(series: Any) -> Any:
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+
+
+def _from_pandas(values: Any, want: Want) -> Column:
     """Pandas is read directly: its names may repeat, and its object columns may hold anything."""
-    dtype = series.dtype
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
+    dtype = values.dtype
     if dtype.name == "category":
-        return _with_nulls(series.array.codes, dtype.categories.tolist(), declared=True)
+        column = Coded(values.codes, _cells_of(dtype.categories), declared=True)
+        return column if want == "cells" else column.compact()
+    if dtype.kind in "iufb" and want == "values":
+        return np.asarray(values.to_numpy(np.float64, na_value=np.nan))
+    series = sys.modules["pandas"].Series(values, dtype=dtype, copy=False)
     if dtype.kind == "M" and getattr(series.dt, "tz", None) is not None:
         series = series.dt.tz_convert(None)
     if isinstance(series.dtype, np.dtype) and dtype.kind != "O":
         return column_of(_as_array(series.to_numpy()))
-    if dtype.kind in "iufb" and want == "values":
-        return np.asarray(series.to_numpy(np.float64, na_value=np.nan))
     if dtype.kind == "m":
         return np.asarray(series.dt.total_seconds().to_numpy(np.float64, na_value=np.nan))
     try:
         codes, distinct = series.factorize()
     except (TypeError, NotImplementedError):  # lists or mappings in cells
         return column_of(series.tolist())
-    return _with_nulls(codes, distinct.tolist())
+    return Coded(codes.astype(np.int32), [*distinct.tolist(), None]).compact()
 
 
-def _with_nulls(codes: Array, cells: list[Any], declared: bool = False) -> Coded:
-    if len(codes) and codes.min() < 0:
-        codes, cells = np.add(codes, 1, dtype=np.int32), [None, *cells]
-    return Coded(codes.astype(np.int32) if codes.itemsize > 4 else codes, cells, declared).compact()
+def _cells_of(categories: Any) -> list[Any]:
+    """Return the same list for as long as these categories live, so that a model looks them up only once."""
+    cells = _CATEGORIES.get(key := id(categories))
+    if cells is None:
+        cells = _CATEGORIES[key] = [*categories.tolist(), None]
+        weakref.finalize(categories, _CATEGORIES.pop, key, None)
+    return cells
+
+
+def _from_polars(series: Any, want: Want) -> Column:
+    kind = type(series.dtype).__name__
+    if kind in ("Float32", "Float64") or (kind in _POLARS_INTEGERS and not series.null_count()):
+        return np.asarray(series.to_numpy())
+    import narwhals
+
+    return _from_narwhals(narwhals.from_native(series, series_only=True), want)
 
 
 def _as_frame(data: Any) -> Any:
@@ -190,7 +228,7 @@ def _from_narwhals(series: Any, want: Want) -> Column:
     import narwhals as nw
 
     if series.implementation.is_pandas():
-        return _from_pandas(series.to_native(), want)
+        return _from_pandas(_array_of(series.to_native()), want)
     dtype = series.dtype
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         text = series.cast(nw.String)
@@ -198,7 +236,7 @@ def _from_narwhals(series: Any, want: Want) -> Column:
         if not cells:
             return column_of([None] * len(series))
         codes = text.replace_strict(cells, list(range(len(cells))), return_dtype=nw.Int32).fill_null(-1)
-        return _with_nulls(codes.to_numpy(), cells, declared=dtype != nw.String)
+        return Coded(codes.to_numpy(), [*cells, None], declared=dtype != nw.String).compact()
     if dtype == nw.Datetime and dtype.time_zone:
         return _as_array(series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy())
     if dtype in (nw.Datetime, nw.Date, nw.Duration) or dtype.is_float():

@@ -1,7 +1,8 @@
 """Spreadsheets."""
 
+import zipfile
 from collections.abc import Sequence
-from typing import Any
+from typing import IO, Any
 
 import python_calamine
 
@@ -10,14 +11,19 @@ from ensemblekit.data.names import loose
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.sources.base import Source
 from ensemblekit.data.sources.file import File
-from ensemblekit.data.sources.layout import HEAD_ROWS, find_layout
+from ensemblekit.data.sources.layout import HEAD_ROWS, find_layout, is_total, total_note
 from ensemblekit.data.sources.memory import Columns
 from ensemblekit.errors import DataError, suggest
+
+MAX_UNPACKED_BYTES = 1_000_000_000
+MAX_CELLS = 50_000_000  # of a sheet, from A1 to its last filled row and column
 
 _VISIBLE = python_calamine.SheetVisibleEnum.Visible
 
 
 class Sheet(Columns):
+    typed = False
+
     def __init__(
         self, title: str, cells: list[list[Any]], expected: Sequence[str], header: bool | None, later: bool
     ):
@@ -26,6 +32,9 @@ class Sheet(Columns):
         layout = find_layout(head, expected, header, later)
         repeated = numbered[layout.top][1] if layout.has_words else None
         body = [(i, row) for i, row in numbered[layout.start :] if row != repeated]
+        if body and is_total([as_text(_plain(cell)) for cell in body[-1][1]], head[layout.start :]):
+            self.skipped = total_note(title)
+            del body[-1]
         self._row_numbers = [i for i, _ in body]
         series = [[row[j] for _, row in body] for j in range(len(cells[0]))]
         # A table may start in any column.
@@ -44,6 +53,7 @@ def open_workbook(file: File, options: DataOptions, expected: Sequence[str], lat
     """Return the sheet that the options name, or else the first with most of the expected columns."""
     try:
         with file.open() as stream:
+            _check_size(stream, file.title)
             workbook = python_calamine.CalamineWorkbook.from_filelike(stream)
         names = workbook.sheet_names
         if options.sheet in names:
@@ -54,10 +64,10 @@ def open_workbook(file: File, options: DataOptions, expected: Sequence[str], lat
             )
         hidden = {each.name for each in workbook.sheets_metadata if each.visible != _VISIBLE}
         cells = {
-            name: _cells_of(workbook.get_sheet_by_name(name, load_merged_cells=True))
+            name: _cells_of(workbook.get_sheet_by_name(name, load_merged_cells=True), file.title)
             for name in sorted(names, key=hidden.__contains__)
         }
-    except python_calamine.CalamineError as error:
+    except (python_calamine.CalamineError, zipfile.BadZipFile) as error:
         raise DataError(f"Cannot read {file.title} as a workbook: {error}.") from error
     sheets = {
         name: Sheet(file.title, rows, expected, options.header, later)
@@ -75,8 +85,25 @@ def open_workbook(file: File, options: DataOptions, expected: Sequence[str], lat
     return sheet
 
 
-def _cells_of(sheet: python_calamine.CalamineSheet) -> list[list[Any]]:
+def _check_size(stream: IO[bytes], title: str) -> None:
+    if zipfile.is_zipfile(stream):
+        with zipfile.ZipFile(stream) as archive:
+            if (size := sum(each.file_size for each in archive.infolist())) > MAX_UNPACKED_BYTES:
+                raise DataError(
+                    f"The workbook {title} unpacks to {size:,} bytes, and the limit is "
+                    f"{MAX_UNPACKED_BYTES:,}. Save the table as CSV."
+                )
+    stream.seek(0)
+
+
+def _cells_of(sheet: python_calamine.CalamineSheet, title: str) -> list[list[Any]]:
     """Return a sheet's rows. A cell that is merged downwards speaks for every row that it spans."""
+    height, width = (last + 1 for last in sheet.end or (0, 0))
+    if height * width > MAX_CELLS:
+        raise DataError(
+            f"The sheet `{sheet.name}` of {title} spans {height:,} rows and {width:,} columns, and the limit "
+            f"is {MAX_CELLS:,} cells. Clear any stray cell far from the table, or save it as CSV."
+        )
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
         if left == right:
