@@ -28,7 +28,17 @@ from ensemblekit.parts.combiner import Accumulator, Combiner
 from ensemblekit.parts.learner import Abilities, Encoder, Learner, Model, Tables, Transform
 from ensemblekit.parts.loss import Loss, flat
 from ensemblekit.parts.metric import Metric, Outcome
-from ensemblekit.parts.part import Count, NonNegative, Part, Positive, Probability, Range, Share
+from ensemblekit.parts.part import (
+    Count,
+    NonNegative,
+    Part,
+    Positive,
+    Probability,
+    Range,
+    SearchSpace,
+    Share,
+    Span,
+)
 from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.record import Member, Record, Round
 from ensemblekit.parts.updater import State, Updater
@@ -87,8 +97,10 @@ __all__ = [
     "Round",
     "RowError",
     "Rows",
+    "SearchSpace",
     "Shap",
     "Share",
+    "Span",
     "Spec",
     "SpecError",
     "State",

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 import attrs
 import numpy as np
 
+from ensemblekit.errors import SpecError
 from ensemblekit.stored import Stored
 
 
@@ -77,6 +78,10 @@ class Part(Stored):
     def validate(self) -> None:
         """Raise a `SpecError` if the options contradict each other. Each one's type is already checked."""
 
+    def search_space(self) -> "SearchSpace":
+        """Return the options that `tune` searches by default, each with a `Span` or a tuple of choices."""
+        return {}
+
     # attrs replaces these two. They serve a part that has no options, and so needs no decorator.
 
     def __eq__(self, other: object) -> bool:
@@ -88,6 +93,30 @@ class Part(Stored):
 
     def __repr__(self) -> str:
         return short_repr(self)
+
+
+@attrs.frozen
+class Span(Part):
+    """The numbers that `tune` may try for an option: whole ones, if the option takes no others.
+
+    Options:
+        low: The least.
+        high: The greatest.
+        log: Search evenly in the logarithm.
+    """
+
+    low: Annotated[int | float, Range(at_least=-1e15, at_most=1e15)]
+    high: Annotated[int | float, Range(at_least=-1e15, at_most=1e15)]
+    log: bool = False
+
+    def validate(self) -> None:
+        if self.low >= self.high:
+            raise SpecError("A range's `low` must be less than its `high`.", "low")
+        if self.log and self.low <= 0:
+            raise SpecError("With `log`, a range's `low` must be above 0.", "low")
+
+
+SearchSpace = dict[str, Span | tuple[Any, ...]]
 
 
 def short_repr(options: Any) -> str:

@@ -106,6 +106,9 @@ class Knn(ek.Learner):
     smoothing: ek.NonNegative = 0.2
     scaling: Scaling = "auto"
 
+    def search_space(self) -> ek.SearchSpace:
+        return {"neighbours": ek.Span(1, 100, log=True), "votes": ("equal", "distance")}
+
     def fit(self, job: ek.Job) -> Neighbours:
         target = job.target
         assert not isinstance(target, ek.Gradients)

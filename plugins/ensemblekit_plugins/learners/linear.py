@@ -83,6 +83,9 @@ class Linear(ek.Learner):
             return ek.Abilities()
         return ek.Abilities(kinds=self.loss.kinds, probabilities=kind == "regression" or self.loss.has_link)
 
+    def search_space(self) -> ek.SearchSpace:
+        return {"l2": ek.Span(1e-3, 1e3, log=True)}
+
     def fit(self, job: ek.Job) -> LinearModel:
         target = job.target
         assert not isinstance(target, ek.Gradients)

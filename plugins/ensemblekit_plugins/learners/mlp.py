@@ -119,6 +119,13 @@ class Mlp(ek.Learner):
     noise: Annotated[float, ek.Range(at_least=0, at_most=10)] = 0.15
     decay: Annotated[float, ek.Range(at_least=0, at_most=100)] = 0.3
 
+    def search_space(self) -> ek.SearchSpace:
+        return {
+            "learning_rate": ek.Span(0.003, 0.06, log=True),
+            "noise": ek.Span(0.01, 0.6, log=True),
+            "decay": ek.Span(0.03, 3.0, log=True),
+        }
+
     def fit(self, job: ek.Job) -> Network:
         inputs, binary = _fit_inputs(job.table.matrix())
         targets, x = _Targets.of(job), map_rows(inputs.encode, job.table, inputs.width)

@@ -26,6 +26,9 @@ class AdaBoostR2(ek.Updater[Weights]):
     combiner = "median"
     keeps_monotone = True
 
+    def search_space(self) -> ek.SearchSpace:
+        return {"learning_rate": ek.Span(0.02, 1.5, log=True), "shape": ("linear", "square", "exponential")}
+
     def start(self, task: ek.Task) -> Weights:
         return Weights(task, task.job.weights / task.job.weights.mean())
 

@@ -35,6 +35,9 @@ class Bootstrap(ek.Updater[ek.State]):
         if self.out_of_bag and not self.replace and self.row_share == 1 and not self.balanced:
             raise ek.SpecError("These bags leave no row out. Lower `row_share`.", "out_of_bag")
 
+    def search_space(self) -> ek.SearchSpace:
+        return {"row_share": ek.Span(0.2, 1.0)}
+
     def check(self, recipe: ek.Recipe) -> None:
         check_balanced(self.balanced, recipe)
         if self.out_of_bag and recipe.combiner.accumulator(ek.Record(1), recipe, 0) is None:

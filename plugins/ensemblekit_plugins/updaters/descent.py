@@ -54,6 +54,9 @@ class Descent(ek.Updater[Scores]):
     combiner = "sum"
     keeps_monotone = True
 
+    def search_space(self) -> ek.SearchSpace:
+        return {"learning_rate": ek.Span(0.01, max(0.5, self.learning_rate), log=True)}
+
     def usual_loss(self, kind: ek.Kind) -> str:
         return "log" if kind == "classification" else "squared"
 

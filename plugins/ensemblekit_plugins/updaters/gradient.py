@@ -29,6 +29,9 @@ class Gradient(Descent):
     max_step: ek.Positive | None = None
     damped: ClassVar[bool] = True
 
+    def search_space(self) -> ek.SearchSpace:
+        return super().search_space() | {"row_share": ek.Span(0.5, 1.0)}
+
     def check(self, recipe: ek.Recipe) -> None:
         check_balanced(self.balanced, recipe)
 

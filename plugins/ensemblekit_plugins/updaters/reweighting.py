@@ -50,6 +50,9 @@ class Reweighting(ek.Updater[Weights]):
     many_classes: ClassVar[bool] = True
     needs_probabilities: ClassVar[bool] = False  # members add their confidence, so need not beat guessing
 
+    def search_space(self) -> ek.SearchSpace:
+        return {"learning_rate": ek.Span(0.02, 1.5, log=True)}
+
     def vote(self, error: float, classes: int) -> float:
         return 1.0
 
