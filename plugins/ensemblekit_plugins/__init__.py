@@ -6,6 +6,7 @@ from ensemblekit_plugins.combiners.cascade import Cascade
 from ensemblekit_plugins.combiners.conformal import Conformal
 from ensemblekit_plugins.combiners.median import Median
 from ensemblekit_plugins.combiners.mixture import Mixture
+from ensemblekit_plugins.combiners.pool import Pool
 from ensemblekit_plugins.combiners.rejection import Rejection
 from ensemblekit_plugins.combiners.selection import Selection
 from ensemblekit_plugins.combiners.stacking import Stacking
@@ -62,6 +63,7 @@ __all__ = [
     "Mlp",
     "Pca",
     "Poisson",
+    "Pool",
     "Quantile",
     "RandomFeatures",
     "Ranks",
@@ -143,6 +145,7 @@ def ensemblekit_combiners() -> dict[str, type[ek.Combiner]]:
         "mean": Mean,
         "median": Median,
         "mixture": Mixture,
+        "pool": Pool,
         "rejection": Rejection,
         "selection": Selection,
         "stacking": Stacking,
