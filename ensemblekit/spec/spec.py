@@ -12,7 +12,7 @@ from ensemblekit.errors import SpecError
 from ensemblekit.options.building import build, object_schema
 from ensemblekit.options.forms import OptionError
 from ensemblekit.parts.learner import Learner
-from ensemblekit.parts.part import Part, Range
+from ensemblekit.parts.part import Part, Range, SearchSpace, Span
 from ensemblekit.spec.plain import to_plain, with_value
 from ensemblekit.targets import KINDS, Kind
 
@@ -27,14 +27,29 @@ class Spec(Part):
         model: The learner to fit. A mapping with no `type` is an ensemble.
         data: The roles and types of the columns.
         seed: Every random stream derives from this.
+        tune: What `tune` searches: for each option's dotted path, a list of choices or `{low, high, log}`.
     """
 
     model: Learner
     data: DataOptions = attrs.field(factory=DataOptions)
     seed: Annotated[int, Range(at_least=0, below=2**64)] = 0
+    tune: SearchSpace = attrs.field(factory=dict, hash=False)
 
     def validate(self) -> None:
         self.kinds  # noqa: B018
+        for path, values in self.tune.items():
+            try:
+                self._check_range(path, (values.low, values.high) if isinstance(values, Span) else values)
+            except SpecError as error:
+                raise OptionError(f"In `tune`: {error}", ("tune", path)) from None
+
+    def _check_range(self, path: str, values: tuple[Any, ...]) -> None:
+        if path.partition(".")[0] != "model":
+            raise SpecError(f"A path must start with `model`, but `{path}` does not.")
+        if not values:
+            raise SpecError(f"`{path}` has no choices.")
+        for value in values:
+            self.override({"tune": {}, path: value})
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
@@ -71,7 +86,8 @@ class Spec(Part):
     def to_dict(self, *, defaults: bool = False) -> dict[str, Any]:
         """Return plain values that `as_spec` takes. With `defaults`, no option is left out."""
         plain = to_plain(self, defaults)
-        return {"version": VERSION, **{key: plain[key] for key in ("data", "seed", "model") if key in plain}}
+        keys = ["data", "seed", "model", *["tune"] * bool(self.tune)]
+        return {"version": VERSION, **{key: plain[key] for key in keys if key in plain}}
 
     def to_yaml(self, *, defaults: bool = False) -> str:
         from ensemblekit.spec.yaml_text import write_yaml
