@@ -61,7 +61,7 @@ class Spec(Part):
                     self.model.check(kind)
                     kinds.append(kind)
             except SpecError as error:
-                errors.append(error)
+                errors.append(SpecError(str(error), error.option))  # without the frames that it holds
         if not kinds:
             raise _in_model(errors)
         return tuple(kinds)
