@@ -38,9 +38,7 @@ class Coded:
         with contextlib.suppress(TypeError):
             if "".join(self.cells).isascii():
                 return list(map(str.strip, self.cells))
-        return [
-            cell.strip() if type(cell) is str and cell.isascii() else as_text(cell) for cell in self.cells
-        ]
+        return list(map(as_text, self.cells))
 
     @cached_property
     def counts(self) -> Ints:
@@ -74,6 +72,8 @@ Column = Array | Coded
 
 def as_text(cell: Any) -> str:
     """Return a cell as trimmed text, which is empty for a null."""
+    if type(cell) is str and cell.isascii():
+        return cell.strip()
     if isinstance(cell, bytes):
         cell = cell.decode(errors="replace")
     if isinstance(cell, str):

@@ -132,7 +132,7 @@ class Parser:
     def may_hold(self, column: Coded, notation: Notation) -> bool:
         """Return False, cheaply, for a column that is clearly not of this notation."""
         if (notation, "probe") not in column.parsed:
-            probe = [as_text(cell) for cell in column.cells[:: len(column.cells) // _PROBE + 1]]
+            probe = [*map(as_text, column.cells[:: len(column.cells) // _PROBE + 1])]
             found = np.count_nonzero(~np.isnan(_read_all(probe, notation)).all(axis=0))
             column.parsed[notation, "probe"] = found > (len(probe) // 4 if len(column.cells) > _PROBE else 0)
         return bool(column.parsed[notation, "probe"])

@@ -45,6 +45,7 @@ class Dataset:
     notes: tuple[str, ...]  # sentences for the user
     source_rows: Ints | None  # each row's position in the input; None if all were kept
     _origin: Place = attrs.field(repr=False)
+    partitions: Any = None  # holds the rows if they are on a cluster; `table` then has only their shape
 
     def place(self, row: int) -> str:
         """Say where a row was in the input, such as "orders.csv, line 3012"."""

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import get_ident
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
@@ -165,12 +166,15 @@ def test_empty_cells_are_a_record_unless_the_table_has_ended(read, file, either_
     assert len(schema.encode(file("a,b\n,\n"))) == 1
 
 
-@pytest.mark.parametrize("limit", ["MAX_CELLS", "MAX_UNPACKED_BYTES"])
-def test_a_workbook_past_a_limit_is_refused(limit, orders, read, tmp_path, monkeypatch):
-    orders.to_excel(tmp_path / "book.xlsx")
-    monkeypatch.setattr(workbook, limit, 100)
+def test_a_workbook_past_a_limit_is_refused(read, tmp_path, monkeypatch):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = "y"
+    book.save(path := tmp_path / "book.xlsx")
+    with pytest.raises(DataError, match="max 100000000"):
+        read(path)
+    monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 100)
     with pytest.raises(DataError, match="the limit is 100"):
-        read(tmp_path / "book.xlsx")
+        read(path)
 
 
 def test_the_reader_keeps_to_the_thread_budget(read, file, monkeypatch):

@@ -14,12 +14,11 @@ from ensemblekit.data.arrow import CODED_TEXT, from_array, from_texts, joined, t
 from ensemblekit.data.columns import Column
 from ensemblekit.data.sources.base import Want
 from ensemblekit.data.spelling import CODE, PLAIN_NUMBER, read_number
-from ensemblekit.threads import parallel_map
+from ensemblekit.data.stacking import in_parallel
 
 _GAPS = ("", "NA", "N/A", "?", "null", "NULL")  # the commonest; any other sends the column back as text
 _MANY = 50  # distinct fractions in a sample, which cannot be classes
 _PLAIN_NUMBERS = re.compile(rf"(?:(?!{CODE.pattern}\n)(?>{PLAIN_NUMBER.pattern})\n)+", re.ASCII)
-_FIRST_IS_CODE = re.compile(rb"0\w")
 _NUMBER, _WHOLE, _UNSURE = pa.float64(), pa.int64(), pa.string()
 
 Piece = dict[int, Any]  # some rows, as Arrow's array of each column
@@ -112,7 +111,7 @@ def join(pieces: Sequence[Piece]) -> dict[int, Column]:
             return joined(chunks, np.float64, np.nan, homes[j])
         return to_column(pa.chunked_array(chunks, CODED_TEXT), exact=True)
 
-    return dict(zip(alike, (parallel_map if len(pieces) > 1 else map)(column, alike), strict=True))
+    return dict(zip(alike, (in_parallel if len(pieces) > 1 else map)(column, alike), strict=True))
 
 
 def _as_text(types: dict[int, Any], doubted: Any) -> dict[int, Any]:
@@ -121,15 +120,13 @@ def _as_text(types: dict[int, Any], doubted: Any) -> dict[int, Any]:
 
 def _may_have_codes(chunk: bytes, delimiter: str) -> bool:
     """Return whether any cell may start like 007 or 0x7, which Arrow would take as a whole number."""
-    data = np.frombuffer(chunk, np.uint8)
-    starts = (
-        (data[:-2] <= ord(","))
-        if delimiter in ",\t"
-        else (data[:-2] <= ord('"')) | (data[:-2] == ord(delimiter))
-    )
-    starts &= data[1:-1] == ord("0")
-    after = data[2:].take(np.flatnonzero(starts))
-    return bool(((after >= ord("0")) & (after != ord(delimiter))).any()) or bool(_FIRST_IS_CODE.match(chunk))
+    data = np.frombuffer(b"\n" + chunk, np.uint8)
+    before, first, second = data[:-2], data[1:-1], data[2:]
+    found = (before <= ord('"')) | (before == ord(delimiter))
+    found &= first == ord("0")
+    found &= second >= ord("0")
+    found &= second != ord(delimiter)
+    return bool(found.any())
 
 
 def _shows_point(cells: Iterable[str]) -> bool:

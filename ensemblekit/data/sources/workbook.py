@@ -15,8 +15,7 @@ from ensemblekit.data.sources.layout import HEAD_ROWS, find_layout, is_total, to
 from ensemblekit.data.sources.memory import Columns
 from ensemblekit.errors import DataError, suggest
 
-MAX_UNPACKED_BYTES = 1_000_000_000
-MAX_CELLS = 50_000_000  # of a sheet, from A1 to its last filled row and column
+MAX_UNPACKED_BYTES = 1_000_000_000  # calamine itself limits the cells of a sheet
 
 _VISIBLE = python_calamine.SheetVisibleEnum.Visible
 
@@ -64,7 +63,7 @@ def open_workbook(file: File, options: DataOptions, expected: Sequence[str], lat
             )
         hidden = {each.name for each in workbook.sheets_metadata if each.visible != _VISIBLE}
         cells = {
-            name: _cells_of(workbook.get_sheet_by_name(name, load_merged_cells=True), file.title)
+            name: _cells_of(workbook.get_sheet_by_name(name, load_merged_cells=True))
             for name in sorted(names, key=hidden.__contains__)
         }
     except (python_calamine.CalamineError, zipfile.BadZipFile) as error:
@@ -96,14 +95,8 @@ def _check_size(stream: IO[bytes], title: str) -> None:
     stream.seek(0)
 
 
-def _cells_of(sheet: python_calamine.CalamineSheet, title: str) -> list[list[Any]]:
+def _cells_of(sheet: python_calamine.CalamineSheet) -> list[list[Any]]:
     """Return a sheet's rows. A cell that is merged downwards speaks for every row that it spans."""
-    height, width = (last + 1 for last in sheet.end or (0, 0))
-    if height * width > MAX_CELLS:
-        raise DataError(
-            f"The sheet `{sheet.name}` of {title} spans {height:,} rows and {width:,} columns, and the limit "
-            f"is {MAX_CELLS:,} cells. Clear any stray cell far from the table, or save it as CSV."
-        )
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
         if left == right:
