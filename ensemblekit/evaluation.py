@@ -9,9 +9,10 @@ import numpy as np
 from ensemblekit.arrays import Array, Floats, Ints
 from ensemblekit.blame import blame_parts
 from ensemblekit.data import Dataset
+from ensemblekit.data.sources import is_partitioned
 from ensemblekit.ensemble import Ensemble
 from ensemblekit.errors import SpecError
-from ensemblekit.executor import run_jobs
+from ensemblekit.executor import run_jobs, use_cluster
 from ensemblekit.fitting import baseline_of, job_for, naming_rows, read_for_spec, validation_rows
 from ensemblekit.folds import Split, hold_out, k_folds
 from ensemblekit.job import Job, Rows, derive_seed, equal_weights
@@ -73,6 +74,7 @@ def evaluate(
     exposure: Any = None,
     metrics: Sequence[Any] = (),
     threads: int | None = None,
+    client: Any = None,
 ) -> Evaluation:
     """Measure a trained model on labelled rows.
 
@@ -84,13 +86,18 @@ def evaluate(
         exposure: Likewise, the rows' exposure.
         metrics: Names, mappings or instances, to be reported after the task's usual metrics.
         threads: The most threads to use.
+        client: A Dask client, or a scheduler's address, to score a Dask data frame or a folder on.
     """
     model = as_model(model)
     chosen = metrics_for(model.spec, model.schema.kind, metrics)
     roles = {"target": target, "weight": weight, "exposure": exposure}
-    with thread_budget(threads):
-        dataset = model.schema.encode_labelled(data, {k: v for k, v in roles.items() if v is not None})
-        return evaluate_dataset(model, dataset, chosen)
+    given = {role: value for role, value in roles.items() if value is not None}
+    with thread_budget(threads), use_cluster(client):
+        if is_partitioned(data):
+            from ensemblekit.cluster.scoring import score_labelled
+
+            return _evaluate_outputs(model, *score_labelled(model, data, given), chosen)
+        return evaluate_dataset(model, model.schema.encode_labelled(data, given), chosen)
 
 
 def cross_validate(
@@ -103,6 +110,7 @@ def cross_validate(
     validation: Any = None,
     seed: int | None = None,
     threads: int | None = None,
+    client: Any = None,
     **options: Any,
 ) -> Evaluation:
     """Measure a spec on out-of-fold predictions, which the result holds too. Folds obey `group` and `time`.
@@ -112,7 +120,7 @@ def cross_validate(
     """
     if folds is not None and not (isinstance(folds, int | np.integer) and 2 <= folds <= 10**6):
         raise SpecError(f"`folds` must be a whole number of at least 2, not {folds!r}.")
-    with thread_budget(threads):
+    with thread_budget(threads), use_cluster(client):
         spec, dataset = read_for_spec(spec, data, target, seed=seed, **options)
         chosen = metrics_for(spec, dataset.schema.kind, metrics)
         watched = None if validation is None else validation_rows(dataset, validation)
@@ -142,10 +150,16 @@ def metrics_for(spec: Spec, kind: Kind, extra: Sequence[Any] = ()) -> dict[str, 
 
 def evaluate_dataset(model: TrainedModel, dataset: Dataset, metrics: Mapping[str, Metric]) -> Evaluation:
     """Measure a model on rows that its schema has encoded."""
-    outputs, rows = model.outputs(dataset.table), np.arange(len(dataset.table))
+    return _evaluate_outputs(model, dataset, model.outputs(dataset.table), dataset.fingerprint, metrics)
+
+
+def _evaluate_outputs(
+    model: TrainedModel, dataset: Dataset, outputs: Floats, fingerprint: str, metrics: Mapping[str, Metric]
+) -> Evaluation:
+    rows = np.arange(len(dataset.table))
     figures = _measure(metrics, dataset, rows, outputs, model.label_codes(outputs))
     baseline = _measure_constant(metrics, dataset, rows, model.baseline)
-    if dataset.fingerprint != model.schema.fingerprint:
+    if fingerprint != model.schema.fingerprint:
         return Evaluation(figures, baseline, len(rows), f"{len(rows):,} test rows", notes=dataset.notes)
     note = "These are the training rows, so the figures are better than new rows will give."
     basis = f"the {len(rows):,} training rows (not held out)"

@@ -10,8 +10,10 @@ import numpy as np
 from ensemblekit.arrays import Floats
 from ensemblekit.blame import blame_parts
 from ensemblekit.data import DataOptions, Dataset, read_training
+from ensemblekit.data.sources import is_partitioned
 from ensemblekit.ensemble import Ensemble
 from ensemblekit.errors import DataError, EnsembleKitError, RowError, SpecError, suggest
+from ensemblekit.executor import use_cluster
 from ensemblekit.job import Job, Rows, equal_weights
 from ensemblekit.model import TrainedModel
 from ensemblekit.monitor import Callback, Progress
@@ -32,6 +34,7 @@ def fit(
     validation: Any = None,
     seed: int | None = None,
     threads: int | None = None,
+    client: Any = None,
     callbacks: Sequence[Callback] = (),
     resume: TrainedModel | None = None,
     **options: Any,
@@ -40,17 +43,18 @@ def fit(
 
     Args:
         spec: A bundled spec's name, a path, a dict, a `Spec` or a learner.
-        data: An array, a data frame or a path.
+        data: An array, a data frame or a path. On a cluster, a Dask data frame or a Parquet folder too.
         target: A column's name, or an array.
         validation: Rows for the history and for early stopping: a table that has the target's column, or
             a tuple `(data, target)`, to which a dict of `weight` and `exposure` arrays may be added.
         seed: Overrides the spec's.
         threads: The most threads to use. The model is the same with any number.
+        client: A Dask client, or a scheduler's address, whose workers fit the independent members.
         callbacks: Each is called with a `Progress` after every round.
         resume: A model of the same spec and data with fewer rounds, to be continued.
         **options: Any key of a spec's `data`. `weight`, `exposure`, `group` and `time` take arrays too.
     """
-    with thread_budget(threads):
+    with thread_budget(threads), use_cluster(client):
         spec, dataset = read_for_spec(spec, data, target, seed=seed, **options)
         held_out = None if validation is None else validation_rows(dataset, validation)
         return fit_dataset(spec, dataset, validation=held_out, callbacks=callbacks, resume=resume)
@@ -64,10 +68,14 @@ def read_for_spec(
     options = {name: value for name, value in {"target": target, **options}.items() if value is not None}
     for name in options:
         if name not in (known := attrs.fields_dict(DataOptions)):
-            valid = [*known, "validation", "seed", "threads", "callbacks", "resume"]
+            valid = [*known, "validation", "seed", "threads", "client", "callbacks", "resume"]
             raise SpecError(f"There is no keyword `{name}`.{suggest(name, valid)}")
     given = {name: options[name] for name in _PER_ROW if not isinstance(options.get(name, ""), str)}
     resolved = resolved.override(seed=seed, data=options | dict.fromkeys(given))
+    if is_partitioned(data):
+        from ensemblekit.cluster.pasting import read_partitioned
+
+        return read_partitioned(resolved, data, given)
     return resolved, read_training(data, resolved.data, given, resolved.kinds)
 
 
@@ -80,7 +88,8 @@ def fit_dataset(
     resume: TrainedModel | None = None,
 ) -> TrainedModel:
     """Train on data that `read_for_spec` has read."""
-    job = job_for(spec, dataset)
+    partitions = dataset.partitions
+    job = partitions.summary_job(spec) if partitions else job_for(spec, dataset)
     baseline = baseline_of(job)
 
     def trained(model: Model) -> TrainedModel:
@@ -97,7 +106,7 @@ def fit_dataset(
         resume=None if resume is None else resume.fitted,
     )
     with naming_rows(dataset), blame_parts():
-        return trained(train(job).model)
+        return trained(partitions.fit(job) if partitions else train(job).model)
 
 
 def job_for(spec: Spec, dataset: Dataset) -> Job:
@@ -123,6 +132,10 @@ def rows_of(dataset: Dataset) -> Rows:
     Fitting rates weighted by exposure is, for the Poisson loss, the same as an offset of its logarithm,
     and it is right for every other learner too.
     """
+    if dataset.partitions:
+        raise DataError(
+            "Rows in partitions cannot be held out. Keep some files apart, and evaluate on those."
+        )
     target, weights, exposure = dataset.target, dataset.weights, dataset.table.exposure
     if weights is not None:
         weights = weights / weights.max()  # so that the mean cannot overflow

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import traceback
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints
 from ensemblekit.data import Schema
+from ensemblekit.data.sources import is_dask
 from ensemblekit.ensemble_model import EnsembleModel
 from ensemblekit.errors import EnsembleKitError, ModelFileError, PluginError
 from ensemblekit.parts.learner import Model
@@ -40,16 +41,22 @@ class TrainedModel(Stored):
 
     def predict(self, data: Any, *, exposure: Any = None) -> Array:
         """Return a label or a number for each row. With an exposure, that is the count, not the rate."""
+        if type(data) is not np.ndarray and is_dask(data):
+            return self._lazily("predict", data, exposure)
         table = self.schema.encode(data, exposure)
         return self._answers(self.outputs(table), table)
 
     def predict_proba(self, data: Any) -> Floats:
         """Return (rows, classes) probabilities, in the order of `classes`."""
         self._require_probabilities()
+        if type(data) is not np.ndarray and is_dask(data):
+            return self._lazily("predict_proba", data)
         return self.outputs(self.schema.encode(data))
 
     def decision_function(self, data: Any, *, exposure: Any = None) -> Floats:
         """Return the scores before the link. For two classes there is one, positive for the second."""
+        if type(data) is not np.ndarray and is_dask(data):
+            return self._lazily("decision_function", data, exposure)
         scores = self.scores(self.schema.encode(data, exposure))
         if self.schema.kind == "classification" and scores.shape[1] == 2:
             return scores[:, 1] - scores[:, 0]
@@ -184,6 +191,11 @@ class TrainedModel(Stored):
 
     def __repr__(self) -> str:
         return f"<{self.schema.kind} model on {len(self.schema.features)} features: {self.fitted!r}>"
+
+    def _lazily(self, method: str, data: Any, exposure: Any = None) -> Array:
+        from ensemblekit.cluster.scoring import lazily
+
+        return cast(Array, lazily(self, method, data, exposure))
 
     def _answers(self, outputs: Floats, table: Table) -> Array:
         if (classes := self.schema.classes) is not None:

@@ -41,6 +41,7 @@ settings = click.option(
 target = click.option("--target", metavar="COLUMN", help="The column to predict.")
 seed = click.option("--seed", type=int, metavar="N", help="Override the spec's seed.")
 threads = click.option("--threads", type=int, metavar="N", help="Use at most this many threads.")
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
 metrics = click.option("--metric", "metrics", metavar="NAME", multiple=True, help="Report this metric too.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 trust = click.option(

@@ -14,6 +14,7 @@ from ensemblekit.cli import output, shared
 @shared.target
 @shared.metrics
 @shared.threads
+@shared.scheduler
 @shared.as_json
 @shared.trust
 @shared.plugin
@@ -23,11 +24,14 @@ def command(
     target: str | None,
     metrics: Sequence[str],
     threads: int | None,
+    scheduler: str | None,
     as_json: bool,
     trust: Sequence[str],
 ) -> None:
     """Measure a model on labelled rows, beside a baseline."""
-    figures = ek.evaluate(ek.load(model, trust=trust), data, target, metrics=metrics, threads=threads)
+    figures = ek.evaluate(
+        ek.load(model, trust=trust), data, target, metrics=metrics, threads=threads, client=scheduler
+    )
     output.note(*figures.notes)
     if as_json:
         output.say_json(output.figures_as_json(figures) | {"notes": figures.notes})

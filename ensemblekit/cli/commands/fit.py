@@ -13,6 +13,7 @@ from ensemblekit import evaluation, fitting
 from ensemblekit.cli import output, shared
 from ensemblekit.data import Dataset, write_table
 from ensemblekit.data.columns import counted
+from ensemblekit.executor import use_cluster
 from ensemblekit.files import check_destination
 from ensemblekit.spec.plain import files_in
 
@@ -30,6 +31,7 @@ _MOST_NAMES = 12  # listed for each type of column
 @shared.settings
 @shared.seed
 @shared.threads
+@shared.scheduler
 @click.option("--validation", metavar="FILE", help="Rows for the history and for early stopping.")
 @click.option("--oof", metavar="FILE", help="Write each training row's out-of-fold prediction here.")
 @click.option(
@@ -51,6 +53,7 @@ def command(
     settings: Sequence[str],
     seed: int | None,
     threads: int | None,
+    scheduler: str | None,
     validation: str | None,
     oof: str | None,
     folds: int | None,
@@ -72,7 +75,7 @@ def command(
         raise click.UsageError("--oof and --folds need the fits that --no-estimate skips.")
     earlier = ek.load(resume, trust=trust) if resume else None
 
-    with ek.thread_budget(threads):
+    with ek.thread_budget(threads), use_cluster(scheduler):
         chosen, dataset = fitting.read_for_spec(chosen, data, target, seed=seed)
         output.note(*_describe(dataset), *dataset.notes)
         measures = evaluation.metrics_for(chosen, dataset.schema.kind, metrics)

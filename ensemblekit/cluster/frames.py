@@ -1,0 +1,124 @@
+"""Tables in partitions: opening one, and reading a single partition as any other table is read."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+from ensemblekit.arrays import Array, Floats
+from ensemblekit.cluster.workers import Workers
+from ensemblekit.data import DataOptions, Dataset, Schema
+from ensemblekit.data.columns import Place
+from ensemblekit.data.labels import gaps_in_target
+from ensemblekit.data.notation import NUMBERS, Parser
+from ensemblekit.data.sources import Source, open_source
+from ensemblekit.errors import DataError
+from ensemblekit.executor import current_executor
+from ensemblekit.table import Store, Table
+from ensemblekit.targets import Classes, Numbers
+
+ROW_BITS = 40  # an origin is a row's partition, shifted by this, plus its position there
+_DIGESTED_COLUMNS = 8
+
+
+def open_frame(data: Any, given: Mapping[str, Any]) -> tuple[Any, dict[str, str]]:
+    """Return a Dask data frame that has a column for each `given` role, and the names of those columns."""
+    if isinstance(data, str | os.PathLike):
+        data = _read_folder(os.fspath(data))
+    if not isinstance(data, dd.DataFrame):
+        raise DataError(
+            f"Data in partitions must be a Dask data frame, not a Dask {type(data).__name__}. "
+            "`dask.dataframe.from_dask_array` makes one of an array."
+        )
+    names = {}
+    for role, values in given.items():
+        if isinstance(values, str | int):
+            names[role] = str(values)
+        elif not isinstance(values, dd.Series):
+            raise DataError(f"With data in partitions, the {role} must be a column's name or a Dask series.")
+        elif values.name in data.columns and dask.tokenize.tokenize(values) == dask.tokenize.tokenize(
+            data[values.name]
+        ):
+            names[role] = str(values.name)
+        else:
+            name = values.name if isinstance(values.name, str) else role
+            while name in data.columns:
+                name += f" ({role})"
+            data, names[role] = data.assign(**{name: values}), name
+    return data, names
+
+
+def each_partition(data: Any) -> Iterator[Any]:
+    """Yield the partitions as pandas frames, one at a time."""
+    for partition in open_frame(data, {})[0].to_delayed():
+        yield compute(partition)[0]
+
+
+def compute(*values: Any) -> tuple[Any, ...]:
+    """Compute on the cluster that is in use, or else wherever Dask would."""
+    workers = current_executor()
+    return tuple(dask.compute(*values, scheduler=workers.client if isinstance(workers, Workers) else None))
+
+
+def placed(frame: Any, options: DataOptions, place: Place) -> Source:
+    """Open a pandas frame, so that messages say where its rows are in the whole table."""
+    source = open_source(frame, options, ())
+    source.place = place  # type: ignore[method-assign, assignment]
+    return source
+
+
+def place_of(origin: int) -> str:
+    partition, row = divmod(int(origin), 1 << ROW_BITS)
+    return f"partition {partition}, row {row}"
+
+
+def read_partition(frame: Any, number: int, schema: Schema, roles: Mapping[str, str]) -> Dataset | None:
+    """Return a partition's rows that have a target and some weight, or None if it has no such row."""
+    source = placed(frame, schema.options, lambda row: place_of((number << ROW_BITS) + row))
+    usable = np.ones(len(frame), bool)
+    for role in ("target", "weight"):
+        name = roles.get(role) or getattr(schema.options, role)
+        if name is not None and len(frame) and (found := source.names.matches(name)):
+            column = source.read({found[0]: "labels" if role == "target" else "values"}).columns[found[0]]
+            parser = Parser([column], schema.options, source.place)
+            if role == "weight":
+                usable &= parser.values(name, column, NUMBERS) != 0
+            elif (gaps := gaps_in_target(column, parser, schema.labels)) is not None:
+                usable &= ~gaps
+    return schema.encode_labelled(source, roles) if usable.any() else None
+
+
+def target_of(values: Array, schema: Schema) -> Classes | Numbers:
+    return Classes(values, schema.labels) if schema.labels else Numbers(values)
+
+
+def shape_only(rows: int, schema: Schema, exposure: Floats | None = None) -> Table:
+    """Return a table that takes no memory, to stand for rows whose features stay on the workers."""
+    gaps = np.broadcast_to(np.nan, (rows, len(schema.features)))
+    return Table(Store(gaps, schema.features, exposure=exposure))
+
+
+def digest_of(dataset: Dataset) -> int:
+    """Return a digest of some rows. Those of a table's parts add up to the same, however it is divided."""
+    values = dataset.table.store.values
+    cells = np.column_stack([values[:, :: values.shape[1] // _DIGESTED_COLUMNS + 1], dataset.target.values])
+    cells = np.nan_to_num(cells.astype(np.float64))  # there is more than one NaN
+    return int(pd.util.hash_pandas_object(pd.DataFrame(cells), index=False).to_numpy().sum())
+
+
+def fingerprint_of_parts(rows: int, digests: list[int]) -> str:
+    return f"{rows}:{sum(digests) % 2**64:016x}"
+
+
+def _read_folder(folder: str) -> Any:
+    try:
+        frame = dd.read_parquet(os.path.abspath(os.path.expanduser(folder)))
+    except (OSError, ValueError) as error:
+        raise DataError(f"Cannot read {folder} as a folder of Parquet files: {error}") from None
+    if not len(frame.columns):
+        raise DataError(f"There are no Parquet files in the folder {folder}.")
+    return frame

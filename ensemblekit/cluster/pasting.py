@@ -1,0 +1,177 @@
+"""Fitting a table that no machine holds: each round of an ensemble runs on one shuffled partition."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import attrs
+import distributed
+import numpy as np
+import yaml
+
+from ensemblekit.cluster.frames import fingerprint_of_parts, open_frame, shape_only
+from ensemblekit.cluster.packing import pack
+from ensemblekit.cluster.shuffling import Block, Tally, dataset_of, deal
+from ensemblekit.cluster.survey import survey
+from ensemblekit.cluster.workers import Workers, explaining_losses
+from ensemblekit.data import Dataset, Schema
+from ensemblekit.data.columns import counted
+from ensemblekit.ensemble import Ensemble
+from ensemblekit.ensemble_model import EnsembleModel
+from ensemblekit.errors import EnsembleKitError, SpecError
+from ensemblekit.executor import current_executor, run_jobs
+from ensemblekit.fitting import naming_rows, rows_of
+from ensemblekit.job import Job
+from ensemblekit.monitor import Callback, Progress
+from ensemblekit.parts.combiner import Combiner
+from ensemblekit.parts.learner import Learner, Model
+from ensemblekit.parts.recipe import Recipe, Task
+from ensemblekit.parts.record import Round
+from ensemblekit.registry import name_of
+from ensemblekit.spec import Spec, as_spec
+from ensemblekit.spec.plain import to_plain
+from ensemblekit.table import Table
+from ensemblekit.targets import Classes, Kind, Numbers
+from ensemblekit.training import train
+
+_EXAMPLE = "pasting"  # the bundled spec that a refusal is modelled on
+
+
+@attrs.frozen(eq=False)
+class Partitions:
+    """Shuffled training rows, held by a cluster."""
+
+    workers: Workers
+    schema: Schema
+    blocks: tuple[Any, ...]  # futures
+    tallies: tuple[Tally, ...]
+
+    def summary_job(self, spec: Spec) -> Job:
+        """Return the ensemble's job with a row for each class, or one row, weighted as all the rows are."""
+        shares = np.array([each.weight for each in self.tallies])
+        baseline = np.average([each.baseline for each in self.tallies], axis=0, weights=shares)
+        table = Table.of(np.full((len(baseline), len(self.schema.features)), np.nan), self.schema.features)
+        if labels := self.schema.labels:
+            target = Classes(np.arange(len(labels)), labels)
+            return Job(table, target, baseline * len(labels), spec.model, spec.seed)
+        return Job(table, Numbers(baseline), np.ones(1), spec.model, spec.seed)
+
+    def fit(self, job: Job) -> Model:
+        """Run the summary job's loop here, on rounds that the workers fit."""
+        ensemble, count = job.learner, len(self.blocks)
+        assert isinstance(ensemble, Ensemble)
+        recipe, rows = ensemble.recipe(self.schema.kind), sum(each.rows for each in self.tallies)
+        saved = job.resume.record.rounds[: recipe.rounds] if isinstance(job.resume, EnsembleModel) else ()
+        remaining = range(len(saved), recipe.rounds)
+        deadline = None if ensemble.time_limit is None else time.time() + ensemble.time_limit
+        narrowed = attrs.evolve(recipe, updater=recipe.updater.on_partition(count) or recipe.updater)
+        fit_round = partial(_fit_round, self.schema, narrowed, ensemble, job.seed, deadline)
+
+        def on_all_rows(callback: Callback, progress: Progress) -> bool | str | None:
+            return callback(attrs.evolve(progress, model=lambda: attrs.evolve(progress.model(), rows=rows)))
+
+        job = attrs.evolve(job, callbacks=tuple(partial(on_all_rows, each) for each in job.callbacks))
+        blocks = [self.blocks[index % count] for index in remaining]
+        with contextlib.closing(self.workers(fit_round, remaining, blocks)) as fitted:
+            return attrs.evolve(ensemble.fit(job, itertools.chain(saved, fitted)), rows=rows)
+
+
+def read_partitioned(spec: Spec, data: Any, given: Mapping[str, Any]) -> tuple[Spec, Dataset]:
+    """Agree on a schema and shuffle the rows. The dataset's table has their shape, but no values."""
+    frame, names = open_frame(data, given)
+    spec, parts = spec.override(data=names), frame.to_delayed()
+    obstacles = {kind: _obstacle(spec.model, kind, len(parts)) for kind in spec.kinds}
+    if all(obstacles.values()):
+        raise _refusal(spec, obstacles[spec.kinds[0]], len(parts))
+    workers = _workers()
+    workers.check(pack(spec).modules)
+    with explaining_losses():
+        witnesses, read = survey(workers.client, frame, parts, spec.data, spec.kinds)
+        schema = witnesses.schema
+        if obstacle := obstacles[schema.kind]:
+            raise _refusal(spec, obstacle, len(parts))
+        blocks, tallies = zip(*deal(workers.client, frame, schema, spec.seed), strict=True)
+
+    rows = sum(each.rows for each in tallies)
+    schema = attrs.evolve(schema, fingerprint=fingerprint_of_parts(rows, [each.digest for each in tallies]))
+    notes = [note for note in witnesses.notes if not note.startswith("Set aside")]  # those count witnesses
+    notes += [f"Set aside {counted(read - rows, 'row')} with no target or no weight."] * (rows < read)
+    notes += _describe(spec, schema.kind, len(blocks), rows)
+    table = shape_only(rows, schema)
+    partitions = Partitions(workers, schema, blocks, tallies)
+    return spec, attrs.evolve(
+        witnesses, schema=schema, table=table, notes=tuple(notes), partitions=partitions
+    )
+
+
+def _workers() -> Workers:
+    if isinstance(workers := current_executor(), Workers):
+        return workers
+    try:
+        return Workers(distributed.default_client())
+    except ValueError:
+        raise EnsembleKitError(
+            "Data in partitions is fitted on a Dask cluster, which may be on this machine. "
+            "Give `client=distributed.Client()` in Python, or `--scheduler ADDRESS` to the command."
+        ) from None
+
+
+def _obstacle(model: Learner, kind: Kind, partitions: int) -> str:
+    """Name what, in this model, needs all the rows in one place. Empty if nothing does."""
+    if not isinstance(model, Ensemble):
+        return f"A lone `{name_of(model)}`"
+    recipe = model.recipe(kind)
+    if not recipe.updater.independent or recipe.updater.on_partition(partitions) is None:
+        return f"The updater `{name_of(recipe.updater)}`, as this spec has it,"
+    if type(recipe.combiner).fit is not Combiner.fit:
+        return f"The combiner `{name_of(recipe.combiner)}`"
+    options = (name for name in ("early_stopping", "transform", "columns") if getattr(model, name))
+    return next((f"The outermost `{name}`" for name in options), "")
+
+
+def _refusal(spec: Spec, obstacle: str, partitions: int) -> SpecError:
+    """Show the same model as the learner of an ensemble that gives each partition one member."""
+    plain = to_plain(spec, strict=False)
+    example = as_spec(_EXAMPLE).override({"model.updater.row_share": 1.0, "model.rounds": partitions})
+    model = example.to_dict()["model"] | {"learner": plain["model"]}
+    if isinstance(spec.model, Ensemble) and spec.model.class_weight:  # only the outermost chooses labels
+        model["class_weight"] = plain["model"].pop("class_weight")
+    whole = example.to_dict() | plain | {"model": model}
+    shown = yaml.safe_dump(whole, default_flow_style=True, sort_keys=False, width=np.inf).strip()
+    return SpecError(
+        f"{obstacle} needs all the rows in one place, but data in partitions is never collected. "
+        f"This spec fits the same model to each partition, and averages them: {shown}"
+    )
+
+
+def _describe(spec: Spec, kind: Kind, partitions: int, rows: int) -> list[str]:
+    assert isinstance(spec.model, Ensemble)
+    notes = [
+        f"Shuffled the rows into {counted(partitions, 'partition')} of about {rows // partitions:,}. "
+        "Each member learns from one."
+    ]
+    if (rounds := spec.model.recipe(kind).rounds) < partitions:
+        notes.append(
+            f"With {counted(rounds, 'round')}, some are unused. To use all, say `rounds: {partitions}`."
+        )
+    return notes
+
+
+def _fit_round(
+    schema: Schema,
+    recipe: Recipe,
+    ensemble: Learner,
+    seed: int,
+    deadline: float | None,
+    index: int,
+    block: Block,
+) -> Round:
+    dataset, updater = dataset_of(block, schema), recipe.updater
+    rows = rows_of(dataset)
+    job = Job(rows.table, rows.target, rows.weights, ensemble, seed, deadline=deadline)
+    with naming_rows(dataset):
+        state = updater.start(Task(recipe, job))
+        return updater.update(state, list(run_jobs(train, updater.plan(state, index))))

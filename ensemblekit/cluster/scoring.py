@@ -1,0 +1,146 @@
+"""Predicting and measuring on a table in partitions, each where it lies."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+from ensemblekit.arrays import Array, Floats
+from ensemblekit.cluster import versions
+from ensemblekit.cluster.frames import (
+    compute,
+    digest_of,
+    fingerprint_of_parts,
+    open_frame,
+    read_partition,
+    shape_only,
+    target_of,
+)
+from ensemblekit.cluster.packing import pack, unpack
+from ensemblekit.cluster.workers import explaining_losses
+from ensemblekit.data import Dataset
+from ensemblekit.data.columns import counted
+from ensemblekit.errors import DataError
+from ensemblekit.model import TrainedModel
+from ensemblekit.threads import thread_budget
+
+_MOST_NOTES = 10
+
+
+class _Scorer:
+    """A model that travels as bytes. A worker unpacks it once, and only if it has the same plugins."""
+
+    def __init__(self, data: bytes, wanted: versions.Versions, model: TrainedModel | None = None) -> None:
+        self.data, self.wanted, self._model = data, wanted, model
+
+    @classmethod
+    def of(cls, model: TrainedModel) -> "_Scorer":
+        packed = pack(model)
+        return cls(packed.data, versions.versions_of(packed.modules), model)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Scorer, (self.data, self.wanted)
+
+    @property
+    def model(self) -> TrainedModel:
+        if self._model is None:
+            versions.require_here(self.wanted)
+            self._model = cast(TrainedModel, unpack(self.data)[0])
+        return self._model
+
+    def shared(self) -> Any:
+        """Return this as one task, which all the partitions depend on."""
+        return dask.delayed(self, traverse=False)
+
+
+def _score(data: Any, scorer: _Scorer, method: str, exposure: Any) -> Array:
+    keywords = {} if exposure is None else {"exposure": exposure}
+    with thread_budget(1):  # Dask runs a partition on each of its threads
+        return np.asarray(getattr(scorer.model, method)(data, **keywords))
+
+
+def lazily(model: TrainedModel, method: str, data: Any, exposure: Any = None) -> Any:
+    """Return a Dask collection, partitioned as `data` is, of what the model's method gives for each row."""
+    scorer = _Scorer.of(model)
+    if isinstance(data, da.Array):
+        return _over_array(scorer, method, data, exposure)
+    by_row = exposure is not None and not isinstance(exposure, int | float)
+    frame, names = open_frame(data, {"exposure": exposure} if by_row else {})
+    exposure = names.get("exposure", exposure)
+    # Scoring no rows refuses a missing column at once, and shows the result's type.
+    meta = _score_frame(frame._meta, scorer, method, exposure)
+    return dd.map_partitions(
+        _score_frame, frame, scorer.shared(), method, exposure, meta=meta, enforce_metadata=False
+    )
+
+
+def score_labelled(model: TrainedModel, data: Any, given: Mapping[str, Any]) -> tuple[Dataset, Floats, str]:
+    """Return the rows without their features, which stay put, and their outputs and their fingerprint."""
+    frame, names = open_frame(data, given)
+    sent, parts = _Scorer.of(model).shared(), frame.to_delayed()
+    with explaining_losses():
+        scored = compute(
+            *(dask.delayed(_score_labelled)(each, k, sent, names) for k, each in enumerate(parts))
+        )
+    if not (found := [each for each in scored if each is not None]):
+        raise DataError("No partition has a row with a target and some weight.")
+    columns, digests, notes = zip(*found, strict=True)
+    joined = {name: np.concatenate([each[name] for each in columns]) for name in columns[0]}
+    rows, schema = len(joined["target"]), model.schema
+    told = [note for each in notes for note in each]
+    told[_MOST_NOTES:] = [f"There are {counted(len(told) - _MOST_NOTES, 'more note')}."] * (
+        len(told) > _MOST_NOTES
+    )
+    table = shape_only(rows, schema, joined.get("exposure"))
+    target = target_of(joined["target"], schema)
+    dataset = Dataset(schema, table, target, joined.get("weight"), tuple(told), None, "row {}".format)
+    return dataset, joined["outputs"], fingerprint_of_parts(rows, list(digests))
+
+
+def _score_frame(frame: Any, scorer: _Scorer, method: str, exposure: Any) -> Any:
+    answers = _score(frame, scorer, method, exposure)
+    if answers.ndim == 1:
+        return pd.Series(
+            answers, frame.index, answers.dtype, "prediction" if method == "predict" else "score"
+        )
+    prefix = "p" if method == "predict_proba" else "score"
+    return pd.DataFrame(answers, frame.index, [f"{prefix}_{label}" for label in scorer.model.schema.labels])
+
+
+def _over_array(scorer: _Scorer, method: str, array: Any, exposure: Any) -> Any:
+    if array.ndim != 2:
+        raise DataError(f"The data must be a table of rows and columns, not an array of shape {array.shape}.")
+    if exposure is not None and not isinstance(exposure, int | float):
+        raise DataError(
+            "With a Dask array, the exposure must be one number. For one in each row, use a frame."
+        )
+    meta = _score(np.empty((0, array.shape[1]), array.dtype), scorer, method, exposure)
+    sent, score = scorer.shared(), dask.delayed(_score)
+    blocks = zip(array.rechunk({1: -1}).to_delayed()[:, 0], array.chunks[0], strict=True)
+    return da.concatenate(
+        [
+            da.from_delayed(score(block, sent, method, exposure), (rows, *meta.shape[1:]), meta=meta)
+            for block, rows in blocks
+        ]
+    )
+
+
+def _score_labelled(
+    frame: Any, number: int, scorer: _Scorer, roles: Mapping[str, str]
+) -> tuple[dict[str, Array], int, list[str]] | None:
+    if (dataset := read_partition(frame, number, scorer.model.schema, roles)) is None:
+        return None
+    with thread_budget(1):
+        outputs = scorer.model.outputs(dataset.table)
+    columns = {
+        "outputs": outputs,
+        "target": dataset.target.values,
+        "weight": dataset.weights,
+        "exposure": dataset.table.exposure,
+    }
+    notes = [f"Partition {number}: {note}" for note in dataset.notes]
+    return {name: each for name, each in columns.items() if each is not None}, digest_of(dataset), notes
