@@ -49,6 +49,7 @@ def value_text(feature: Feature, value: float) -> str:
         return feature.categories[int(value)]
     if is_date(feature):
         return str(np.datetime64(int(value), "s")).removesuffix("T00:00:00").replace("T", " ")
+    # A float32 0.1 should not read 0.100000001490116, nor an exact binary fraction be cut short.
     narrow = np.float32(value) if abs(value) < 2**24 and (value * 1024) % 1 else None
     return str(narrow) if narrow is not None and float(narrow) == value else f"{value:.15g}"
 

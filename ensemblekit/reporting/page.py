@@ -91,7 +91,7 @@ def report(
         files=[os.path.basename(each) for each in (model.file, data) if isinstance(each, str | os.PathLike)],
         figures=figures,
         sections={title: panels for title, panels in sections.items() if panels},
-        structure=structure(model, 3),
+        structure=structure(model),
         spec=model.spec.to_yaml().splitlines(),
         columns=Grid.of(columns_of({"column": names, "taken as": uses}), 500),
         version=ensemblekit.__version__,

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _ROWS = 5000
 _FEW_MEMBERS, _MOST_DEPTH = 4, 2  # of ensembles whose members' own tables are worth showing
-_MOST_ROWS, _MOST_COLUMNS = 20, 12
+_MOST_ROWS, _MOST_COLUMNS = 200, 30
 
 
 def diagnose(
