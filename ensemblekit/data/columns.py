@@ -78,6 +78,8 @@ def as_text(cell: Any) -> str:
         cell = cell.decode(errors="replace")
     if isinstance(cell, str):
         return unicodedata.normalize("NFC", cell).strip()
+    if isinstance(cell, datetime.timedelta):
+        cell = cell.total_seconds()
     text = "" if cell is None else str(float(cell) if isinstance(cell, np.floating) else cell)
     if isinstance(cell, datetime.date):
         text = text.removesuffix(" 00:00:00")

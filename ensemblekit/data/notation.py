@@ -28,7 +28,7 @@ NUMBERS = Notation("number", "decimal", ("point", "comma"), read_number)
 DATES = Notation("date", "date_order", ("day_first", "month_first"), read_date)
 
 _NOT_PLAIN = re.compile(r"[^0-9.eE+-]")
-_PROBE = 100  # distinct cells that are tried before a million names are parsed as numbers
+_PROBE = 32  # distinct cells that are tried before a million names are parsed as numbers
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -132,9 +132,16 @@ class Parser:
     def may_hold(self, column: Coded, notation: Notation) -> bool:
         """Return False, cheaply, for a column that is clearly not of this notation."""
         if (notation, "probe") not in column.parsed:
-            probe = [*map(as_text, column.cells[:: len(column.cells) // _PROBE + 1])]
-            found = np.count_nonzero(~np.isnan(_read_all(probe, notation)).all(axis=0))
-            column.parsed[notation, "probe"] = found > (len(probe) // 4 if len(column.cells) > _PROBE else 0)
+            # A wide spread of cells, and the commonest: a few values may hide among many rare words.
+            cells, counts = column.cells, column.counts
+            spread = cells[:: len(cells) // _PROBE + 1]
+            skipped = len(cells) - _PROBE // 2
+            commonest = np.argpartition(counts, skipped)[skipped:].tolist() if len(cells) >= _PROBE else []
+            probe = [*map(as_text, spread), *(as_text(cells[i]) for i in commonest if counts[i] > 1)]
+            found = np.asarray(~np.isnan(_read_all(probe, notation)).all(axis=0))
+            column.parsed[notation, "probe"] = (
+                found.any() if len(cells) < _PROBE else found.mean() > 0.25 or found[len(spread) :].any()
+            )
         return bool(column.parsed[notation, "probe"])
 
     def style(self, column: Column, notation: Notation, remembered: str | None = None) -> str | None:

@@ -272,7 +272,7 @@ def test_a_bad_file_names_its_fault(content, message, read, file, either_reader)
     ("data", "message"),
     [
         ("nowhere.csv", "no file nowhere.csv"),
-        (".", "Cannot read"),
+        (".", "a folder"),
         (None, "not NoneType"),
         (np.zeros(2), "Reshape"),
         (np.zeros((2, 2, 2)), "shape"),

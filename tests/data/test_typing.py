@@ -126,6 +126,11 @@ def test_a_large_matrix_is_narrow_only_when_that_is_exact(column, monkeypatch):
         np.testing.assert_array_equal(values[:, 0], cells)
 
 
+def test_a_few_numbers_are_found_among_many_rare_words(column):
+    dataset = column([f"note {i}" for i in range(600)] + ["1", "2", "3"] * 5000)
+    assert taken_as(dataset) == "numbers" and any("600 other cells" in note for note in dataset.notes)
+
+
 def test_stray_words_are_never_silent(column):
     few = column([*map(str, range(30)), "ask Bob"])
     assert taken_as(few) == "numbers" and any('"ask Bob"' in note for note in few.notes)

@@ -70,10 +70,13 @@ def test_parquet_keeps_kept_columns_as_they_are(read, tmp_path, monkeypatch):
         "zoned": moment.replace(tzinfo=datetime.UTC),
         "money": decimal.Decimal("1.10"),
         "list": [1, 2],
+        "wait": datetime.timedelta(days=2),
     }
     table = pa.table({name: [None, None, value, None, value] for name, value in values.items()})
     pq.write_table(table, tmp_path / "in.parquet")
-    batches = read({"a": [1, 2], "y": [0, 1]}).schema.batches(tmp_path / "in.parquet", keep=list(values))
+    batches = read({"a": [1, 2], "wait": [1, 2], "y": [0, 1]}).schema.batches(
+        tmp_path / "in.parquet", keep=list(values)
+    )
     write_table((batch.kept for batch in batches), tmp_path / "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet").to_pydict() == table.to_pydict()
 
