@@ -176,8 +176,9 @@ class Trees(Model):
             )
         if split["threshold"] == np.inf:
             return f"{feature.name} is not missing"
+        digits = 7 if abs(split["threshold"]) < 1e4 else 15
         is_date = feature.source == feature.name and abs(split["threshold"]) < 1e12
-        shown = np.datetime64(int(split["threshold"]), "s") if is_date else f"{split['threshold']:.15g}"
+        shown = np.datetime64(int(split["threshold"]), "s") if is_date else f"{split['threshold']:.{digits}g}"
         return f"{feature.name} <= {shown}" + " or missing" * int(split["gaps_left"])
 
     def _widened(self) -> Trees:
