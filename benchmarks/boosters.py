@@ -31,7 +31,12 @@ def lightgbm(split, threads, **more):
     import lightgbm
 
     objective = {0: "regression", 2: "binary"}.get(split.classes, "multiclass")
-    options = {"objective": objective, "num_leaves": LEAVES, "learning_rate": RATE, "min_data_in_leaf": MIN_LEAF}
+    options = {
+        "objective": objective,
+        "num_leaves": LEAVES,
+        "learning_rate": RATE,
+        "min_data_in_leaf": MIN_LEAF,
+    }
     options |= {"num_class": split.classes if split.classes > 2 else 1, "num_threads": threads, "verbose": -1}
     booster = lightgbm.train(options | more, lightgbm.Dataset(split.X, split.y), ROUNDS)
     return lambda X: two_columns(booster.predict(X), split), booster.predict
@@ -59,11 +64,22 @@ def catboost(split, threads):
 
     def without_gaps(X):  # it refuses a missing category
         gappy = [name for name in categories if X[name].hasnans]
-        return X.assign(**{name: X[name].cat.add_categories("?gap").fillna("?gap") for name in gappy}) if gappy else X
+        return (
+            X.assign(**{name: X[name].cat.add_categories("?gap").fillna("?gap") for name in gappy})
+            if gappy
+            else X
+        )
 
     kind = catboost.CatBoostClassifier if split.classes else catboost.CatBoostRegressor
     # Its trees are symmetric, so depth 5 gives 32 leaves.
-    model = kind(iterations=ROUNDS, depth=5, learning_rate=RATE, thread_count=threads, verbose=0, allow_writing_files=False)
+    model = kind(
+        iterations=ROUNDS,
+        depth=5,
+        learning_rate=RATE,
+        thread_count=threads,
+        verbose=0,
+        allow_writing_files=False,
+    )
     model.fit(without_gaps(split.X), split.y, cat_features=categories)
     predict = model.predict_proba if split.classes else model.predict
     return lambda X: predict(without_gaps(X)), lambda X: predict(X, thread_count=1)
@@ -73,7 +89,13 @@ def sklearn(split, threads):
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     kind = HistGradientBoostingClassifier if split.classes else HistGradientBoostingRegressor
-    model = kind(max_iter=ROUNDS, max_leaf_nodes=LEAVES, learning_rate=RATE, min_samples_leaf=MIN_LEAF, early_stopping=False)
+    model = kind(
+        max_iter=ROUNDS,
+        max_leaf_nodes=LEAVES,
+        learning_rate=RATE,
+        min_samples_leaf=MIN_LEAF,
+        early_stopping=False,
+    )
     model.fit(split.X, split.y)
     predict = model.predict_proba if split.classes else model.predict
     return predict, predict

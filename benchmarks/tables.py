@@ -43,7 +43,9 @@ def load(name):
         labels, y = np.unique(y, return_inverse=True)
         classes = len(labels)
     X = X.astype({column: "category" for column in X if not pd.api.types.is_numeric_dtype(X[column])})
-    X.columns = [re.sub(r"\W", "_", column) + f"_{j}" for j, column in enumerate(X)]  # rivals refuse some names
+    X.columns = [
+        re.sub(r"\W", "_", column) + f"_{j}" for j, column in enumerate(X)
+    ]  # rivals refuse some names
     cut = facts["train_rows"]
     y = y if classes else y.astype(float)
     return Split(X.iloc[:cut], y[:cut], X.iloc[cut:], y[cut:], classes)
@@ -74,7 +76,12 @@ def generate(form, rows, columns, classes):
     scores = np.empty((total, classes if classes > 2 else 1))
     for k in range(scores.shape[1]):
         a, b, c, d = (used[:, j] for j in random.permutation(used.shape[1])[:4])
-        scores[:, k] = used @ random.normal(0, 1.5 / used.shape[1] ** 0.5, used.shape[1]) + a * b + np.sin(2 * c) + abs(d)
+        scores[:, k] = (
+            used @ random.normal(0, 1.5 / used.shape[1] ** 0.5, used.shape[1])
+            + a * b
+            + np.sin(2 * c)
+            + abs(d)
+        )
     if classes > 2:
         y = (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
     else:

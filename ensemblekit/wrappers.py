@@ -72,7 +72,25 @@ class Steps(Model):
 
     def predict(self, table: Table) -> Floats:
         steps = np.hstack([model.predict(table) for model in self.models])
-        return steps.clip(-self.max_step, self.max_step)
+        return steps.clip(-self._limit, self._limit)
+
+    def trees(self) -> Trees | None:
+        parts = []
+        for output, model in enumerate(self.models):
+            if (trees := model.trees()) is None:
+                return None
+            reach = np.maximum.reduceat(np.abs(trees.values[:, 0]), trees.roots[:-1]).sum() + abs(
+                trees.base[0]
+            )
+            if reach > self._limit:  # then `predict` is more than a sum
+                return None
+            base = trees.base * (np.arange(len(self.models)) == output)
+            parts.append(attrs.evolve(trees, first_output=trees.first_output + output, base=base))
+        return Trees.weighted_sum(parts, 1.0)
+
+    @property
+    def _limit(self) -> float:
+        return self.max_step * (1 + 1e-9)  # a mean of steps at the limit may round to just past it
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.models))

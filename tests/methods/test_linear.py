@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -121,3 +122,18 @@ def test_blas_stays_on_one_thread_until_the_last_holder_leaves():
         assert threads() == {1}
         one_thread.__exit__()
         assert threads() == {2}
+
+
+def test_any_thread_can_hold_blas_to_one_and_give_it_back():
+    def counts():
+        return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
+
+    def inside():
+        with one_thread:
+            return counts()
+
+    before = counts()
+    assert set(inside()) == {1}
+    with ThreadPoolExecutor(1) as pool:
+        assert set(pool.submit(inside).result()) == {1}
+    assert counts() == before

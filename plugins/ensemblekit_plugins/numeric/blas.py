@@ -32,7 +32,7 @@ class _OneThread:
             for library in self._libraries:
                 if (threads := library.get_num_threads()) != 1:
                     self._found.setdefault(library.filepath, (library, threads))
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
             self._inside += 1
 
     def __exit__(self, *error: object) -> None:
@@ -40,7 +40,15 @@ class _OneThread:
             self._inside -= 1
             while not self._inside and self._found:
                 library, threads = self._found.popitem()[1]
-                library.set_num_threads(threads)
+                _set_threads(library, threads)
+
+
+def _set_threads(library: Any, threads: int) -> None:
+    # Newer threadpoolctl ignores every thread but the first that asked, and here any thread may be the last.
+    release = getattr(library, "clear_controlling_thread", lambda force: None)
+    release(force=True)
+    library.set_num_threads(threads)
+    release(force=True)
 
 
 one_thread = _OneThread()
