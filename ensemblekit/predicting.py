@@ -3,12 +3,13 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ensemblekit.arrays import Array, Floats, Ints
 from ensemblekit.data import Drift, Schema, write_table
+from ensemblekit.data.sources import is_partitioned
 from ensemblekit.errors import DataError
 from ensemblekit.files import PathLike, check_destination
 from ensemblekit.model import TrainedModel
@@ -22,6 +23,7 @@ def predict(
     out: PathLike | None,
     *,
     keep: Sequence[str] = (),
+    reasons: int = 0,
     strict: bool = False,
     threads: int | None = None,
 ) -> list[str]:
@@ -32,6 +34,7 @@ def predict(
         data: An array, a data frame or a path.
         out: A CSV or Parquet file, or None for CSV on standard output.
         keep: Columns of `data` to copy, ahead of the predictions.
+        reasons: How many of each row's largest SHAP values to add, as `reason_1`, `effect_1` and so on.
         strict: Write nothing if the rows are unlike the training rows.
         threads: The most threads to use.
 
@@ -43,7 +46,7 @@ def predict(
         check_destination(out, [data, model.file])
 
     def batches() -> Iterator[dict[str, Array]]:
-        yield from predict_batches(model, data, keep=keep, drift=drift)
+        yield from predict_batches(model, data, keep=keep, reasons=reasons, drift=drift)
         if strict and (found := drift.messages()):
             raise DataError(
                 " ".join(["These rows are unlike the training rows, so nothing was written.", *found])
@@ -58,16 +61,33 @@ def predict(
 
 
 def predict_batches(
-    model: TrainedModel | PathLike, data: Any, *, keep: Sequence[str] = (), drift: Drift | None = None
+    model: TrainedModel | PathLike,
+    data: Any,
+    *,
+    keep: Sequence[str] = (),
+    reasons: int = 0,
+    drift: Drift | None = None,
 ) -> Iterator[dict[str, Array]]:
     """Yield, in order, batches of the columns that `predict` writes."""
     model = as_model(model)
-    for batch in model.schema.batches(data, keep, drift):
+    explaining = None
+    if reasons:
+        from ensemblekit.explain.reasons import Reasons
+
+        explaining = Reasons(model, reasons)
+    parts: Iterable[Any] = [data]
+    if is_partitioned(data):
+        from ensemblekit.cluster.frames import each_partition
+
+        parts = each_partition(data)
+    for batch in (batch for part in parts for batch in model.schema.batches(part, keep, drift)):
         table = batch.table
         outputs = model.outputs(table)
         codes = model.label_codes(outputs)
         columns = prediction_columns(model.schema, table, outputs, codes, model.has_probabilities)
         columns |= model.extra_outputs(table)
+        if explaining:
+            columns |= explaining.columns(table, codes)
         if clash := next((name for name in batch.kept if name in columns), None):
             raise DataError(f"Column `{clash}` cannot be kept, since the output has a column of that name.")
         yield batch.kept | columns

@@ -14,6 +14,7 @@ from ensemblekit.files import check_destination
 @click.argument("data")
 @click.option("--out", metavar="FILE", help="Write CSV or Parquet here. By default, CSV on standard output.")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy this column to the output.")
+@click.option("--reasons", type=int, default=0, metavar="N", help="Add each row's N main reasons.")
 @click.option("--strict", is_flag=True, help="Refuse rows that are unlike the training rows.")
 @shared.threads
 @shared.trust
@@ -23,17 +24,20 @@ def command(
     data: str,
     out: str | None,
     keep: Sequence[str],
+    reasons: int,
     strict: bool,
     threads: int | None,
     trust: Sequence[str],
 ) -> None:
     """Write a prediction for each row of a table.
 
-    The columns are those kept, then `prediction`, then `p_<class>` for each class.
+    The columns are those kept, then `prediction`, then `p_<class>` for each class, then any reasons.
     """
     out = None if out == "-" else out
     if out is not None:
         check_destination(out, shared.plugin_files())
     with output.guarded_terminal():
-        drift = ek.predict(ek.load(model, trust=trust), data, out, keep=keep, strict=strict, threads=threads)
+        drift = ek.predict(
+            ek.load(model, trust=trust), data, out, keep=keep, reasons=reasons, strict=strict, threads=threads
+        )
     output.note(*drift)
