@@ -59,6 +59,7 @@ __all__ = [
     "Checkpoint",
     "Classes",
     "Combiner",
+    "Comparison",
     "Count",
     "DataError",
     "Dependence",
@@ -111,10 +112,13 @@ __all__ = [
     "TrainedModel",
     "Transform",
     "Trees",
+    "Trial",
+    "Tuning",
     "Updater",
     "__version__",
     "as_spec",
     "check_target",
+    "compare",
     "create",
     "cross_validate",
     "derive_seed",
@@ -146,12 +150,18 @@ __all__ = [
     "train",
     "transient",
     "trusted_types",
+    "tune",
     "unregister",
 ]
 
 # Names that are imported on first use, and their modules. No module may share a name with an entry.
 _LAZY = {
     "Checkpoint": "ensemblekit.checkpoint",
+    "Comparison": "ensemblekit.comparing",
+    "compare": "ensemblekit.comparing",
+    "Trial": "ensemblekit.tuning",
+    "Tuning": "ensemblekit.tuning",
+    "tune": "ensemblekit.tuning",
     "Evaluation": "ensemblekit.evaluation",
     "cross_validate": "ensemblekit.evaluation",
     "evaluate": "ensemblekit.evaluation",
@@ -173,6 +183,7 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from ensemblekit.checkpoint import Checkpoint
+    from ensemblekit.comparing import Comparison, compare
     from ensemblekit.evaluation import Evaluation, cross_validate, evaluate
     from ensemblekit.explain.dependence import Dependence, partial_dependence
     from ensemblekit.explain.importance import gain_importance, permutation_importance
@@ -183,6 +194,7 @@ if TYPE_CHECKING:
     from ensemblekit.predicting import predict, predict_batches
     from ensemblekit.reporting.page import report
     from ensemblekit.reporting.tables import diagnose
+    from ensemblekit.tuning import Trial, Tuning, tune
 else:
 
     def __getattr__(name):
