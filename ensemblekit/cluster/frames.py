@@ -1,5 +1,6 @@
 """Tables in partitions: opening one, and reading a single partition as any other table is read."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.arrays import Array, Floats
-from ensemblekit.cluster.workers import Workers
+from ensemblekit.cluster.workers import Workers, explaining_losses
 from ensemblekit.data import DataOptions, Dataset, Schema
 from ensemblekit.data.columns import Place
 from ensemblekit.data.labels import gaps_in_target
 from ensemblekit.data.notation import NUMBERS, Parser
 from ensemblekit.data.sources import Source, open_source
-from ensemblekit.errors import DataError
+from ensemblekit.errors import DataError, EnsembleKitError
 from ensemblekit.executor import current_executor
 from ensemblekit.table import Store, Table
 from ensemblekit.targets import Classes, Numbers
@@ -58,6 +59,19 @@ def each_partition(data: Any) -> Iterator[Any]:
         yield compute(partition)[0]
 
 
+@contextlib.contextmanager
+def reading() -> Iterator[None]:
+    """Explain a failure to produce a partition, which may come from any reader, or from the user's code."""
+    try:
+        with explaining_losses():
+            yield
+    except (EnsembleKitError, MemoryError):
+        raise
+    except Exception as error:
+        raise DataError(f"Cannot read one of the partitions: {type(error).__name__}: {error}") from error
+
+
+@reading()
 def compute(*values: Any) -> tuple[Any, ...]:
     """Compute on the cluster that is in use, or else wherever Dask would."""
     workers = current_executor()
@@ -118,7 +132,9 @@ def _read_folder(folder: str) -> Any:
     try:
         frame = dd.read_parquet(os.path.abspath(os.path.expanduser(folder)))
     except (OSError, ValueError) as error:
-        raise DataError(f"Cannot read {folder} as a folder of Parquet files: {error}") from None
+        raise DataError(
+            f"Cannot read {folder} as a folder of Parquet files: {error.__cause__ or error}"
+        ) from None
     if not len(frame.columns):
         raise DataError(f"There are no Parquet files in the folder {folder}.")
     return frame

@@ -12,11 +12,11 @@ import distributed
 import numpy as np
 import yaml
 
-from ensemblekit.cluster.frames import fingerprint_of_parts, open_frame, shape_only
+from ensemblekit.cluster.frames import fingerprint_of_parts, open_frame, reading, shape_only
 from ensemblekit.cluster.packing import pack
 from ensemblekit.cluster.shuffling import Block, Tally, dataset_of, deal
 from ensemblekit.cluster.survey import survey
-from ensemblekit.cluster.workers import Workers, explaining_losses
+from ensemblekit.cluster.workers import Workers
 from ensemblekit.data import Dataset, Schema
 from ensemblekit.data.columns import counted
 from ensemblekit.ensemble import Ensemble
@@ -88,7 +88,7 @@ def read_partitioned(spec: Spec, data: Any, given: Mapping[str, Any]) -> tuple[S
         raise _refusal(spec, obstacles[spec.kinds[0]], len(parts))
     workers = _workers()
     workers.check(pack(spec).modules)
-    with explaining_losses():
+    with reading():
         witnesses, read = survey(workers.client, frame, parts, spec.data, spec.kinds)
         schema = witnesses.schema
         if obstacle := obstacles[schema.kind]:

@@ -21,7 +21,6 @@ from ensemblekit.cluster.frames import (
     target_of,
 )
 from ensemblekit.cluster.packing import pack, unpack
-from ensemblekit.cluster.workers import explaining_losses
 from ensemblekit.data import Dataset
 from ensemblekit.data.columns import counted
 from ensemblekit.errors import DataError
@@ -82,10 +81,7 @@ def score_labelled(model: TrainedModel, data: Any, given: Mapping[str, Any]) -> 
     """Return the rows without their features, which stay put, and their outputs and their fingerprint."""
     frame, names = open_frame(data, given)
     sent, parts = _Scorer.of(model).shared(), frame.to_delayed()
-    with explaining_losses():
-        scored = compute(
-            *(dask.delayed(_score_labelled)(each, k, sent, names) for k, each in enumerate(parts))
-        )
+    scored = compute(*(dask.delayed(_score_labelled)(each, k, sent, names) for k, each in enumerate(parts)))
     if not (found := [each for each in scored if each is not None]):
         raise DataError("No partition has a row with a target and some weight.")
     columns, digests, notes = zip(*found, strict=True)

@@ -89,8 +89,15 @@ def _encode(frame: Any, schema: Schema, seed: int, partition_info: Mapping[str, 
         "lot": pd.util.hash_array(unit ^ np.uint64(derive_seed(seed, -7))).astype(np.uint32),
     }
     width = len(schema.features)
-    encoded = pd.DataFrame(table.store.values, columns=empty.columns[:width], copy=False)
+    encoded = pd.DataFrame(_narrowed(table.store.values), columns=empty.columns[:width], copy=False)
     return encoded.assign(**{name: others[name] for name in empty.columns[width:]})
+
+
+def _narrowed(values: Array) -> Array:
+    """Halve what is shuffled and kept, if that changes no value."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32, copy=False)
+    return narrow if narrow is values or ((narrow == values) | np.isnan(values)).all() else values
 
 
 def _groups(frame: Any, schema: Schema) -> Array:

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 import traceback
 import uuid
 import weakref
@@ -26,6 +27,7 @@ from ensemblekit.threads import Cancelled, cancel_when, parallel_map, raise_if_c
 PATIENCE = 60  # seconds to wait for a worker that can take work
 _AHEAD = 4  # jobs in flight for each of the cluster's threads, so that one slow job leaves none idle
 _ATTEMPTS = 5
+_HEAD_START = 2  # seconds to let copies spread, since Dask first offers a job to those who have its data
 _MORE_ROOM = "Use larger workers, or the data in smaller partitions."
 _POLL = 0.5  # seconds between looks at whether a result is still wanted
 
@@ -99,8 +101,8 @@ def _arrive(name: str, store: Store) -> _Resident:
     return _residents.setdefault(name, _Resident(name, store))
 
 
-def _keep(resident: _Resident) -> _Resident:
-    return resident
+def _keep(value: Any) -> Any:
+    return value
 
 
 @attrs.frozen
@@ -164,20 +166,32 @@ class Workers:
     def table(self, store: Store) -> Any:
         """Return the future of a table, which is sent if no worker has it."""
         if store not in self._sent or self._sent[store][0].status in _GONE:
-            future = self.broadcast(_Resident(self.name(store), store), "table")
-            # Dask frees spare copies on idle workers. A result of each worker's own keeps the bins alive.
-            keep = {"pure": False, "allow_other_workers": True}
-            keepers = [self.client.submit(_keep, future, workers=[at], **keep) for at in self._threads()]
-            self._sent[store] = [future, *keepers]
+            self._sent[store] = self.broadcast(_Resident(self.name(store), store), "table")
         return self._sent[store][0]
 
-    def broadcast(self, value: Any, title: str) -> Any:
+    def scatter(self, value: Any, title: str) -> Any:
+        """Send a value to one worker, and return its future."""
         for _ in range(_ATTEMPTS):
             key = f"ensemblekit-{title}-{uuid.uuid4().hex}"
-            with contextlib.suppress(OSError, KeyError):  # a worker left while it was being sent to
-                return self.client.scatter({key: value}, broadcast=True)[key]
+            with contextlib.suppress(OSError, KeyError):  # the worker left while it was being sent to
+                return self.client.scatter({key: value})[key]
             self._threads()
-        raise EnsembleKitError(f"The {title} could not be sent to the workers, in {_ATTEMPTS} attempts.")
+        raise EnsembleKitError(f"The {title} could not be sent to a worker, in {_ATTEMPTS} attempts.")
+
+    def broadcast(self, value: Any, title: str) -> list[Any]:
+        """Return a value's future, then those of the tasks by which each worker fetches and keeps it.
+
+        Dask's own broadcast never returns if a worker dies during it, and its copies are freed when idle.
+        """
+        future = self.scatter(value, title)
+        if self._share is not None:  # the other workers are busy, and fetch it if they take a job
+            return [future]
+        loosely = {"pure": False, "allow_other_workers": True}
+        keepers = [self.client.submit(_keep, future, workers=[at], **loosely) for at in self._threads()]
+        deadline = time.monotonic() + _HEAD_START
+        while not all(each.done() for each in keepers) and time.monotonic() < deadline:
+            time.sleep(0.002)
+        return [future, *keepers]
 
     def release(self) -> None:
         """Free the workers' tables, even if a traceback still holds them here."""
@@ -247,16 +261,14 @@ class _Call:
         workers = self.workers
         wanted = workers.check(self.function.modules | flight.item.modules)
         tables = {name: workers.table(store) for name, store in self._stores(flight).items()}
-        if not self.sent or self.sent[-1].status in _GONE:
-            self.sent.append(workers.broadcast(self.function.data, "function"))
+        if not self.sent or self.sent[0].status in _GONE:
+            self.sent = workers.broadcast(self.function.data, "function")
         order = _Order(wanted, {name: each.key for name, each in tables.items()}, self.share)
         item: Any = flight.item.data
-        if len(item) > 2**16:  # the scheduler would hold it for as long as the job
-            key = f"ensemblekit-item-{uuid.uuid4().hex}"
-            with contextlib.suppress(OSError, KeyError):  # a worker left: it can go with the job after all
-                item = workers.client.scatter({key: item})[key]
+        if len(item) > 2**16:  # or the scheduler would hold it for as long as the job
+            item = workers.scatter(item, "item")
         key = f"ensemblekit-job-{uuid.uuid4().hex}"
-        arguments = order, self.sent[-1], item, [*tables.values()], *flight.held
+        arguments = order, self.sent[0], item, [*tables.values()], *flight.held
         flight.future = workers.client.submit(_work, *arguments, key=key)
 
 

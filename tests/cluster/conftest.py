@@ -1,4 +1,6 @@
 import contextlib
+import os
+from unittest import mock
 
 import pytest
 
@@ -12,6 +14,7 @@ def two_workers():
     @contextlib.contextmanager
     def start(settings, memory_limit):
         with (
+            mock.patch.dict(os.environ),  # Dask leaves OMP_NUM_THREADS=1 and the like behind
             dask.config.set(settings),
             distributed.LocalCluster(
                 n_workers=2,

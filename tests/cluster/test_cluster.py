@@ -356,6 +356,13 @@ def test_a_bad_row_is_placed_in_its_own_partition(client, table):
         ek.fit(pasted({**BOOSTER, "loss": "poisson"}, 3), parts, "count", client=client)
 
 
+def test_a_damaged_file_in_a_folder_is_a_data_error(client, table, tmp_path):
+    table.to_parquet(tmp_path / "a.parquet")
+    (tmp_path / "b.parquet").write_text("not Parquet at all")
+    with pytest.raises(ek.DataError, match="Cannot read"):
+        ek.fit(pasted("stump", 2), tmp_path, "y", client=client)
+
+
 def test_prediction_is_lazy_and_keeps_partitions_and_index(client, table):
     model = ek.fit({"model": BOOSTER}, table, "y")
     frame = table.set_axis(table.index * 10)
