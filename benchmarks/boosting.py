@@ -81,8 +81,9 @@ def run(threads, short):
         fits.append(fit[rival] / fit["ours"])
         predictions.append(min(predict["xgboost"], predict["lightgbm"]) / predict["ours"])
         measure.print_row(
-            name, f"{fit['ours']:.3g}", rival.replace("_", " "), f"{fits[-1]:.1f}", f"{fit['lightgbm'] / fit['ours']:.1f}",
-            f"{predictions[-1]:.1f}", f"{memory['ours']:.0f}", f"{memory['lightgbm']:.0f}", f"{loss['ours'] / loss['lightgbm']:.3f}",
+            name, f"{fit['ours']:.3g}", rival.replace("_", " "), f"{fits[-1]:.1f}",
+            f"{fit['lightgbm'] / fit['ours']:.1f}", f"{predictions[-1]:.1f}", f"{memory['ours']:.0f}",
+            f"{memory['lightgbm']:.0f}", f"{loss['ours'] / loss['lightgbm']:.3f}",
         )  # fmt: skip
     means = [f"**{measure.geometric_mean(each):.1f}**" for each in (fits, predictions)]
     measure.print_row("**geometric mean**", "", "", means[0], "", means[1], "", "", "")

@@ -31,7 +31,7 @@ def _status(field):
 
 
 def added_memory(call):
-    """Return the megabytes by which `call` raises this process's peak above its size, and its result. Linux only."""
+    """Return the megabytes that `call` adds to this process at its peak, and its result. Linux only."""
     ctypes.CDLL(None).malloc_trim(0)  # or memory freed earlier would be reused unseen
     Path("/proc/self/clear_refs").write_text("5")
     before = _status("VmRSS")

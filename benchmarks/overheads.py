@@ -43,7 +43,8 @@ def numpy_loss(name, threads):
     times, _ = measure.best_times(
         {key: partial(boosters.ours, split, threads, loss) for key, loss in losses.items()}
     )
-    return f"{times['gradient'] / times['built in']:.2f} times the built-in's time; with a Hessian, {times['both'] / times['built in']:.2f}"
+    gradient, both = (times[key] / times["built in"] for key in ("gradient", "both"))
+    return f"{gradient:.2f} times the built-in's time; with a Hessian, {both:.2f}"
 
 
 def short_programs():
@@ -81,11 +82,12 @@ def short_programs():
         start = time.perf_counter()
         python(*ours, NUMBA_CACHE_DIR=str(Path(folder, "empty cache")))
         cold = time.perf_counter() - start
-    warm = f"{times['ours']:.2f} s with its 5-fold estimate: {times['folds'] / times['ours']:.1f} times faster than a pandas and scikit-learn script"
-    return (
-        f"{warm} that also cross-validates, {times['fit'] / times['ours']:.1f} than one that only fits",
-        f"{cold:.1f} s",
+    warm = (
+        f"{times['ours']:.2f} s, with its 5-fold estimate. That is {times['fit'] / times['ours']:.1f} times "
+        "faster than a pandas and scikit-learn script that only fits, and "
+        f"{times['folds'] / times['ours']:.1f} than one that also cross-validates"
     )
+    return warm, f"{cold:.1f} s"
 
 
 def run(threads, short):

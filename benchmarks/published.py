@@ -7,7 +7,7 @@ from sklearn.datasets import make_friedman1, make_hastie_10_2
 
 import ensemblekit as ek
 
-# Zhu, Rosset, Zou and Hastie, Multi-class AdaBoost (2006), table 3: SAMME's test error and its standard error.
+# Zhu, Rosset, Zou and Hastie, Multi-class AdaBoost (2006), table 3: test error and its standard error.
 SAMME = {
     "letter": (2.3, 0.2),
     "pendigits": (2.5, 0.3),
@@ -81,8 +81,10 @@ def viola_jones():
     split = tables.load("mammography")
     model = ek.fit("rejection_cascade", split.X, split.y)
     history, updater = model.history, model.ensemble.recipe.updater
-    targets = f"each stage: held-out recall at least {updater.recall}, false positives at most {updater.false_positives}"
-    reached = f"{len(history)} stages: least recall {history['recall'].min():.3f}, most false positives {history['false_positives'].max():.3f}"
+    recall, passed = history["recall"].min(), history["false_positives"].max()
+    targets = f"each stage: held-out recall at least {updater.recall}, "
+    targets += f"false positives at most {updater.false_positives}"
+    reached = f"{len(history)} stages: least recall {recall:.3f}, most false positives {passed:.3f}"
     measure.print_row("Viola and Jones, on mammography", targets, reached)
 
 

@@ -33,7 +33,7 @@ def real_names(most_rows=None):
 
 
 def load(name):
-    """Return a real table by name, or generate one named like `dense-100000x28-2`: form, shape and classes."""
+    """Return a real table, or generate one named like `dense-100000x28-2`: form, shape and classes."""
     if match := re.fullmatch(r"(dense|onehot|categorical|gaps)-(\d+)x(\d+)-(\d+)", name):
         return generate(match[1], *map(int, match.groups()[1:]))
     facts = json.loads((REAL / "index.json").read_text())[name]

@@ -23,6 +23,5 @@ def blame_parts(current_round: Callable[[], int] | None = None) -> Iterator[None
             raise
         package = type(parts[-1]).__module__.partition(".")[0]
         when = f" in round {current_round()}" if current_round else ""
-        raise PluginError(
-            f"`{name_of(parts[-1])}`, from the package {package}, failed{when}: {type(error).__name__}: {error}"
-        ) from error
+        culprit = f"`{name_of(parts[-1])}`, from the package {package},"
+        raise PluginError(f"{culprit} failed{when}: {type(error).__name__}: {error}") from error

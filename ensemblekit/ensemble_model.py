@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import attrs
+import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints
 from ensemblekit.job import Rows
@@ -29,7 +30,7 @@ class ClassBalance(Stored):
         if self.tilt is None or not isinstance(rows.target, Classes):
             return rows.weights
         weights = rows.weights * self.tilt[rows.target.values]
-        return weights / weights.mean()
+        return np.asarray(weights / weights.mean())
 
     def corrected(self, outputs: Floats) -> Floats:
         if self.tilt is None:

@@ -118,8 +118,7 @@ def cross_validate(
     With `folds=None`, a large table has one share held out instead. The other arguments are those of `fit`
     and `evaluate`.
     """
-    if folds is not None and not (isinstance(folds, int | np.integer) and 2 <= folds <= 10**6):
-        raise SpecError(f"`folds` must be a whole number of at least 2, not {folds!r}.")
+    check_folds(folds)
     with thread_budget(threads), use_cluster(client):
         spec, dataset = read_for_spec(spec, data, target, seed=seed, **options)
         chosen = metrics_for(spec, dataset.schema.kind, metrics)
@@ -157,7 +156,7 @@ def _evaluate_outputs(
     model: TrainedModel, dataset: Dataset, outputs: Floats, fingerprint: str, metrics: Mapping[str, Metric]
 ) -> Evaluation:
     rows = np.arange(len(dataset.table))
-    figures = _measure(metrics, dataset, rows, outputs, model.label_codes(outputs))
+    figures = measure(metrics, dataset, rows, outputs, model.label_codes(outputs))
     baseline = _measure_constant(metrics, dataset, rows, model.baseline)
     if fingerprint != model.schema.fingerprint:
         return Evaluation(figures, baseline, len(rows), f"{len(rows):,} test rows", notes=dataset.notes)
@@ -175,10 +174,10 @@ def estimate(
 ) -> Evaluation:
     """Fit the spec again on parts of the training rows, and measure it on the rest."""
     job = attrs.evolve(job_for(spec, dataset), validation=validation)
-    splits = _splits(spec, job, folds)
+    splits = splits_for(spec, job, folds)
     work = [(job, inside, job.table.take(outside)) for inside, outside in splits]
     with naming_rows(dataset), blame_parts():
-        results = list(run_jobs(_fit_and_predict, work))
+        results = list(run_jobs(fit_and_predict, work))
     rows = np.concatenate([outside for _, outside in splits])
     order = np.argsort(rows)
     rows, outputs = rows[order], np.concatenate([each for each, _ in results])[order]
@@ -189,19 +188,29 @@ def estimate(
     probabilities = spec.model.abilities(dataset.schema.kind).probabilities
     predictions = {"row": rows if dataset.source_rows is None else dataset.source_rows[rows]}
     predictions |= prediction_columns(dataset.schema, dataset.table.take(rows), outputs, codes, probabilities)
-    how = f"in {len(splits)} folds" if len(splits) > 1 else f"of {len(job):,}"
-    how += ", later than those fitted" * (job.table.times is not None)
-    how += ", by whole groups" * (job.table.groups is not None)
     return Evaluation(
-        _measure(metrics, dataset, rows, outputs, codes),
+        measure(metrics, dataset, rows, outputs, codes),
         _measure_constant(metrics, dataset, rows, baseline_of(job)),
         len(rows),
-        f"{len(rows):,} rows held out {how}",
+        basis_of(job.table, splits),
         predictions=predictions,
     )
 
 
-def _splits(spec: Spec, job: Job, folds: int | None) -> list[Split]:
+def basis_of(table: Table, splits: Sequence[Split]) -> str:
+    """Say which rows these splits hold out."""
+    how = f"in {len(splits)} folds" if len(splits) > 1 else f"of {len(table):,}"
+    how += ", later than those fitted" * (table.times is not None)
+    how += ", by whole groups" * (table.groups is not None)
+    return f"{sum(len(outside) for _, outside in splits):,} rows held out {how}"
+
+
+def check_folds(folds: int | None) -> None:
+    if folds is not None and not (isinstance(folds, int | np.integer) and 2 <= folds <= 10**6):
+        raise SpecError(f"`folds` must be a whole number of at least 2, not {folds!r}.")
+
+
+def splits_for(spec: Spec, job: Job, folds: int | None) -> list[Split]:
     seed = derive_seed(spec.seed, -6)
     timed = isinstance(spec.model, Ensemble) and spec.model.time_limit is not None  # each fit may use it all
     if folds is None and (timed or len(job) > MOST_ROWS_FOR_FOLDS):
@@ -209,14 +218,14 @@ def _splits(spec: Spec, job: Job, folds: int | None) -> list[Split]:
     return k_folds(job, folds or FOLDS, seed)
 
 
-def _fit_and_predict(work: tuple[Job, Ints, Table]) -> tuple[Floats, Ints | None]:
+def fit_and_predict(work: tuple[Job, Ints, Table]) -> tuple[Floats, Ints | None]:
     job, inside, table = work
     model = train(job.take(inside)).model
     outputs = model.predict(table)
     return outputs, model.decide(outputs) if isinstance(job.target, Classes) else None
 
 
-def _measure(
+def measure(
     metrics: Mapping[str, Metric], dataset: Dataset, rows: Ints, outputs: Floats, codes: Ints | None
 ) -> dict[str, float]:
     """Measure outputs for these rows of the dataset. Rates become counts, as the target is."""
@@ -233,4 +242,4 @@ def _measure_constant(
     metrics: Mapping[str, Metric], dataset: Dataset, rows: Ints, constant: Floats
 ) -> dict[str, float]:
     codes = np.full(len(rows), constant.argmax()) if isinstance(dataset.target, Classes) else None
-    return _measure(metrics, dataset, rows, np.broadcast_to(constant, (len(rows), len(constant))), codes)
+    return measure(metrics, dataset, rows, np.broadcast_to(constant, (len(rows), len(constant))), codes)

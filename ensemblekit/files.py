@@ -1,10 +1,11 @@
 """Writing a file without ever harming the one that is there."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from ensemblekit.errors import EnsembleKitError
@@ -45,6 +46,23 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def save_under_free_name(save: Callable[[str], object], stem: str, suffix: str) -> str:
+    """Save as `stem.suffix` or, if that exists, as `stem-2.suffix` and so on. Return the name."""
+    for number in itertools.count(1):
+        name = f"{stem}.{suffix}" if number == 1 else f"{stem}-{number}.{suffix}"
+        try:
+            open(name, "x").close()  # claims it, even against another process in this folder
+        except FileExistsError:
+            continue
+        try:
+            save(name)
+        except BaseException:
+            os.unlink(name)
+            raise
+        break
+    return name
 
 
 @contextlib.contextmanager

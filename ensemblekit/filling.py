@@ -13,7 +13,7 @@ MAX_INDICATORS = 100  # for one column's commonest categories; the rest look lik
 
 @attrs.frozen(eq=False)
 class Filler(Encoder):
-    """Numbers with their gaps set to the mean, then a 0/1 column for each gap or category seen in training."""
+    """Numbers with gaps set to the mean, then a 0/1 column for each gap or category seen in training."""
 
     numbers: Ints  # source columns, with their least, mean and greatest finite values
     summary: Floats
@@ -26,7 +26,7 @@ class Filler(Encoder):
         numbers = source[:, self.numbers]
         if not np.isfinite(numbers).all():
             least, mean, greatest = self.summary
-            numbers = np.nan_to_num(numbers, nan=mean, neginf=least, posinf=greatest)  # type: ignore[call-overload]
+            numbers = np.nan_to_num(numbers, nan=mean, neginf=least, posinf=greatest)
         indicators = source[:, self.indicated[:, 0]] == self.indicated[:, 1]
         return table.with_values(
             np.hstack([numbers, np.isnan(source[:, self.gappy]), indicators]), self.features
@@ -42,7 +42,7 @@ def fit_filler(rows: Rows) -> Filler:
     weights = finite * rows.weights[:, None]
     mean = (np.where(finite, values, 0) * weights).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
     values = np.where(finite, values, mean)
-    gappy = numbers[np.isnan(source).any(axis=0)[numbers]]
+    gappy = numbers[np.asarray(np.isnan(source).any(axis=0))[numbers]]
 
     made = [features[j] for j in numbers]
     made += [Feature(f"{features[j].name} is missing", source=features[j].name) for j in gappy]

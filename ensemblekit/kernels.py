@@ -26,7 +26,8 @@ from numba.core.compiler import Flags, compile_extra
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
-from ensemblekit.threads import ARGUMENTS, BOARD_WIDTH, DISMISSED, SHARES, TASK, team
+from ensemblekit.threads import ARGUMENTS, BOARD_WIDTH, DISMISSED, SHARES, TASK
+from ensemblekit.threads import team as team
 
 Function = Callable[..., Any]
 
@@ -92,7 +93,7 @@ def kernel(function: Function) -> Function:
 class _Unbuilt(JITCodeLibrary):  # type: ignore[misc]
     """A helper's code, which is optimised and assembled only as part of the kernel that calls it.
 
-    Numba would do both again at every level of calls, and the tree grower would take twice as long to compile.
+    Numba would do both again at every level of calls, which triples the time to compile a large kernel.
     """
 
     def _optimize_final_module(self) -> None:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import attrs
@@ -69,7 +70,9 @@ class Monitor:
         self.best_round, self.best, self.least_gain = 0, math.inf, 0.0
         self.metric = (stopping and stopping.metric) or self._usual_metric()
         self.metric_name = name_of(self.metric) if self.metric else "loss"
-        self.accumulator = validation and recipe.combiner.accumulator(opening, recipe, len(validation))
+        self.accumulator = (
+            recipe.combiner.accumulator(opening, recipe, len(validation)) if validation else None
+        )
         self.bagged: Accumulator | None = None
         self.times_left_out = np.zeros(0, np.intp)
 
@@ -102,7 +105,7 @@ class Monitor:
         return None
 
     def columns(self) -> dict[str, Floats]:
-        names = dict.fromkeys(name for notes in [{"round": 0}, *self.history] for name in notes)
+        names = dict.fromkeys(["round", *(name for notes in self.history for name in notes)])
         return {name: np.array([notes.get(name, np.nan) for notes in self.history], float) for name in names}
 
     def out_of_bag(self) -> Floats | None:
@@ -127,7 +130,8 @@ class Monitor:
         recipe = self.task.recipe
         if self.accumulator is None:
             model = combine()
-            scores, outputs = (lambda: model.scores(rows.table)), (lambda: model.predict(rows.table))
+            scores: Callable[[], Floats] = partial(model.scores, rows.table)
+            outputs: Callable[[], Floats] = partial(model.predict, rows.table)
         else:
             if latest.replaces:
                 self.accumulator = recipe.combiner.accumulator(self.opening, recipe, len(rows))

@@ -44,7 +44,7 @@ def check_pairing(recipe: Recipe) -> None:
 
 
 def shared_constraints(recipe: Recipe) -> Mapping[str, int]:
-    """Return the members' monotone constraints, which hold in the ensemble only if every member keeps them."""
+    """Return the members' monotone constraints, which hold in the ensemble only if all keep them."""
     kind = recipe.updater.member_kind(recipe.kind)
     each_own = [(learner, learner.abilities(kind).monotone) for learner in recipe.learners]
     constraints = {name: sign for _, own in each_own for name, sign in own.items()}

@@ -149,7 +149,7 @@ class Table:
         values = self.store.values
         flat = values.ravel("K")
         flat.setflags(write=False)
-        rows = _ALL_ROWS if self.rows is None else np.require(self.rows, np.int64, "CW")
+        rows = _ALL_ROWS if self.rows is None else np.require(self.rows, np.int64, ["C", "W"])
         return (flat, rows, values.shape[1], 1) if values.flags.c_contiguous else (flat, rows, 1, len(values))
 
     def with_values(self, values: Array, features: Sequence[Feature] | None = None) -> "Table":

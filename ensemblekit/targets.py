@@ -37,7 +37,7 @@ class Classes:
     def balancing(self, weights: Floats) -> Floats:
         """Return the factor for each class that would give all classes the same weight."""
         totals = np.bincount(self.values, weights, self.outputs)
-        return np.divide(totals.mean(), totals, out=np.ones(self.outputs), where=totals > 0)
+        return np.asarray(np.divide(totals.mean(), totals, out=np.ones(self.outputs), where=totals > 0))
 
 
 @attrs.frozen(eq=False)
@@ -56,8 +56,8 @@ class Numbers:
 class Gradients:
     """A loss's derivatives, to be answered with the Newton step, -gradient / Hessian, for each output.
 
-    `pairs` is (outputs, rows, 2), float32 or float64: the gradient and the Hessian, already multiplied by the row's weight. They
-    lie side by side so that a learner that visits scattered rows fetches both at once.
+    `pairs` is (outputs, rows, 2), float32 or float64: the gradient and the Hessian, already multiplied by the
+    row's weight. They lie side by side, so that a learner that visits scattered rows fetches both at once.
     """
 
     pairs: Floats

@@ -185,56 +185,64 @@ def raise_if_cancelled() -> None:
         raise Cancelled
 
 
+class _Map:
+    """The items of one `parallel_map`, which any thread may take."""
+
+    def __init__(self, function: Callable[[Any], Any], items: Sequence[Any], budget: _Budget) -> None:
+        self.function, self.items, self.budget = function, items, budget
+        self.waiting = deque(range(len(items)))
+        self.finished: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
+        self.abandoned = threading.Event()
+        self.scope = copy_context()
+        self.scope.run(_abandoned.set, (*_abandoned.get(), self.abandoned.is_set))
+
+    def take_one(self) -> None:
+        try:
+            index = self.waiting.popleft()
+        except IndexError:
+            return
+        if self.waiting:
+            _process.team.dismiss()  # whole items use threads better than shares of a kernel do
+            self.budget.recruit(self.take_all)
+        try:
+            self.finished.put((index, self.scope.copy().run(self.function, self.items[index]), None))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            self.waiting.clear()
+            self.finished.put((index, None, error))
+
+    def take_all(self) -> None:
+        while self.waiting:
+            self.take_one()
+        _process.team.dismiss()
+
+    def next_finished(self) -> tuple[int, Any, BaseException | None]:
+        while self.waiting and self.finished.empty():
+            self.take_one()
+        self.budget.change(+1)  # while this thread only waits, another may have its core
+        try:
+            return self.finished.get()
+        finally:
+            self.budget.change(-1)
+
+
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Yield `function(item)` for each item in order, computed on as many threads as are free."""
     budget = _budget()
     if len(items) < 2 or budget.count == 1:
         yield from map(function, items)
         return
-    waiting = deque(range(len(items)))
-    finished: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
-    abandoned: list[bool] = []
-    scope = copy_context()
-    scope.run(_abandoned.set, (*_abandoned.get(), lambda: bool(abandoned)))
-
-    def take_one() -> None:
-        try:
-            index = waiting.popleft()
-        except IndexError:
-            return
-        if waiting:
-            _process.team.dismiss()  # whole items use threads better than shares of a kernel do
-            budget.recruit(take_all)
-        try:
-            finished.put((index, scope.copy().run(function, items[index]), None))
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:
-            waiting.clear()
-            finished.put((index, None, error))
-
-    def take_all() -> None:
-        while waiting:
-            take_one()
-        _process.team.dismiss()
-
-    outcomes: dict[int, tuple[Any, BaseException | None]] = {}
+    shared, outcomes = _Map(function, items, budget), {}
     try:
         for wanted in range(len(items)):
             while wanted not in outcomes:
-                if waiting and finished.empty():
-                    take_one()
-                    continue
-                budget.change(+1)  # while this thread only waits, another may have its core
-                try:
-                    index, result, error = finished.get()
-                finally:
-                    budget.change(-1)
+                index, result, error = shared.next_finished()
                 outcomes[index] = result, error
             result, error = outcomes.pop(wanted)
             if error is not None:
                 raise error
             yield result
     finally:
-        waiting.clear()
-        abandoned.append(True)
+        shared.waiting.clear()
+        shared.abandoned.set()

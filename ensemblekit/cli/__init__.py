@@ -98,7 +98,7 @@ def _as_process() -> Iterator[None]:
     try:
         yield
     except Exception:
-        if stops:  # DuckDB, for one, turns an interruption into an error of its own
+        if stops:  # a library may turn an interruption into an error of its own
             raise stops[0] from None
         raise
     finally:

@@ -1,8 +1,7 @@
 """Putting columns side by side in one matrix, with as little copying as can be."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import attrs
 import numpy as np
@@ -37,19 +36,10 @@ def stack(columns: Sequence[Array | Lookups], rows: int) -> Array:
     return _filled(columns, rows, np.float64) if narrow is None else narrow  # type: ignore[return-value]
 
 
-def in_parallel(function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-    """Map on the free threads, then let go at once: `parallel_map` holds its arguments until a collection."""
-    held = [partial(function, item) for item in items]
-    try:
-        return list(parallel_map(lambda i: held[i](), range(len(held))))
-    finally:
-        held.clear()
-
-
 def by_columns(function: Callable[[slice], T], rows: int, width: int) -> list[T]:
     """Return `function` of each run of columns, computed on the free threads."""
     step = SMALL_CELLS // max(rows, 1) + 1
-    return in_parallel(function, [slice(start, start + step) for start in range(0, width, step)])
+    return list(parallel_map(function, [slice(start, start + step) for start in range(0, width, step)]))
 
 
 def _shared_matrix(columns: Sequence[Array | Lookups]) -> Array | None:

@@ -12,9 +12,9 @@ import numpy as np
 
 from ensemblekit.arrays import Array
 from ensemblekit.data.spelling import is_number
-from ensemblekit.data.stacking import in_parallel
 from ensemblekit.errors import DataError
 from ensemblekit.files import PathLike, atomic_write
+from ensemblekit.threads import parallel_map
 
 Batches = Iterable[Mapping[str, Any]]
 
@@ -86,7 +86,7 @@ def _join_quickly(columns: list[Array], delimiter: str) -> bytes:
         )
 
     between, end, nothing = from_texts([delimiter, "\n", ""])
-    *others, last = in_parallel(spelled, columns)
+    *others, last = parallel_map(spelled, columns)
     _, offsets, text = join(*others, join(last, nothing, end), between).buffers()
     return bytes(text[: np.frombuffer(offsets, np.int64)[len(last)]])
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
+import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints
 from ensemblekit.errors import SpecError
@@ -36,7 +37,7 @@ class Model(Stored):
 
     def decide(self, outputs: Floats) -> Ints:
         """Return the class code that a classifier gives to each row of its outputs."""
-        return outputs.argmax(axis=1)
+        return np.asarray(outputs.argmax(axis=1))
 
     def trees(self) -> Trees | None:
         """Return trees that add up to `predict`, if any do."""

@@ -66,7 +66,7 @@ class Loss(Part):
         """Return the `width` constant scores of least loss."""
         best = np.zeros(width)
         if y.dtype.kind != "f":  # one row can stand for a whole class
-            weights = np.bincount(y, weights)
+            weights = np.asarray(np.bincount(y, weights), float)
             y, weights = np.flatnonzero(weights), weights[weights > 0]
         group = np.zeros(len(y), np.intp)
         limit = self.step_limit(y) if self._in_units(y) else 40.0
@@ -147,7 +147,7 @@ class Loss(Part):
         precision: float,
     ) -> Floats:
         def by_group(values: Floats) -> Floats:
-            return values.sum(keepdims=True) if count == 1 else np.bincount(groups, values, count)
+            return np.asarray(values.sum(keepdims=True) if count == 1 else np.bincount(groups, values, count))
 
         def still_falling(steps: Floats) -> Mask:
             moves = steps[0] if count == 1 else steps[groups]

@@ -76,7 +76,7 @@ class Updater(Part, Generic[S]):
         return self.update(state, fitted)
 
     def on_partition(self, partitions: int) -> "Updater[Any] | None":
-        """Return the updater for a round on one of this many shuffled partitions; None if it needs all rows."""
+        """Return the updater for a round on one of so many shuffled partitions, if it can do with one."""
         return None
 
     def contribution(self, outputs: Floats) -> Floats:

@@ -76,7 +76,7 @@ class Trees(Model):
 
     @staticmethod
     def weighted_sum(
-        parts: Sequence[Trees | None], weights: Sequence[float] | float, start: Floats | None = None
+        parts: Sequence[Trees | None], weights: Floats | Sequence[float] | float, start: Floats | None = None
     ) -> Trees | None:
         """Return the trees of all `parts` as one model; None if there are none, or any part is None."""
         known = [part for part in parts if part is not None]

@@ -9,10 +9,10 @@ from numba.core import cgutils
 
 from ensemblekit.kernels import (
     hot_loop,
-    instruction,
-    pointer,
     inline,
+    instruction,
     kernel,
+    pointer,
     share_of,
     share_out,
     shared,

@@ -2,8 +2,8 @@
 
 Each row carries a label, at first 0. At a split, one child keeps the parent's label and the other gets a new
 one, so a step is: where the label is `source` and the row's code passes a test, set it to `destination`.
-Codes lie in planes. A numeric plane holds the value's rank among up to 254 thresholds; a categorical one holds
-a bit for each of eight categories.
+Codes lie in planes. A numeric plane holds the value's rank among up to 254 thresholds; a categorical one
+holds a bit for each of eight categories.
 """
 
 import attrs

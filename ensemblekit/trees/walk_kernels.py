@@ -38,7 +38,7 @@ def _descend(
     for k in range(walks):
         live[k] = k
     while walks:
-        kept = 0
+        kept: Any = 0
         for k in range(walks):
             walk = live[k]
             here = at[walk]

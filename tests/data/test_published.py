@@ -15,7 +15,7 @@ from ensemblekit.cli import main
         ("titanic.csv", "Survived", 891, 5, ["PassengerId", "Name", "Ticket"], "accuracy", 0.75),
         ("Telco-Customer-Churn.csv", "Churn", 7043, 4, ["customerID"], "auc", 0.8),
         ("bank-additional.csv", "y", 4119, 10, [], "auc", 0.88),
-        ("winequality-red.csv", "quality", 1599, 11, [], "rmse", 0.7),
+        ("winequality-red.csv", "quality", 1599, 11, [], "accuracy", 0.6),
         ("penguins.csv", "species", 344, 5, [], "accuracy", 0.93),
         ("Heart.csv", "AHD", 303, 11, ["Unnamed: 0"], "accuracy", 0.72),
         ("breast-cancer-wisconsin.data", "x10", 699, 10, [], "accuracy", 0.92),
@@ -33,7 +33,7 @@ def test_published_files(name, target, rows, numbers, left_out, metric, bound, s
     in_sample = json.loads(run("evaluate", model, data, "--json"))
     for report in (held_out, in_sample):
         score = report["metrics"][metric]
-        assert score < bound if metric == "rmse" else score > bound
+        assert score > bound
     run("predict", model, data, "--out", out)
     assert len(pd.read_csv(out)) == (rows or len(pd.read_csv(data)))
     described = load(model).schema.describe_columns()

@@ -61,9 +61,9 @@ def test_the_task_follows_the_target(read):
         (1, [30, 200, 500, 200, 30], "classification"),
         (0, [77, 75, 80] * 9, "classification"),
         (1, [200, 12, 90, 31, 5, 140, 60] * 4, "classification"),
-        (0, [6323, 433, 27, 2], "regression"),
-        (0, [368, 368, 184, 61, 15, 3, 1], "regression"),
-        (3, [10, 53, 681, 638, 199, 18], "regression"),
+        (0, [6323, 433, 27, 2], "classification"),
+        (0, [3000, 3000, 600, 6, 5, 4, 3], "classification"),
+        (3, [10, 53, 681, 638, 199, 18], "classification"),
         (0, [*range(10, 160, 10), *range(160, 0, -10)], "regression"),
         (0, [*range(300, 0, -10)], "regression"),
         (18, [50] * 40, "regression"),
@@ -71,7 +71,7 @@ def test_the_task_follows_the_target(read):
         (0, [2] * 30, "regression"),
     ],
 )
-def test_whole_numbers_are_classes_unless_their_frequencies_are_ordered(first, counts, kind, read, file):
+def test_whole_numbers_are_classes_if_few_or_in_no_order(first, counts, kind, read, file):
     y = np.random.default_rng(0).permutation(np.repeat(first + np.arange(len(counts)), counts))
     frame = pd.DataFrame({"a": np.arange(len(y)) % 7, "y": y})
     for data in (frame, file(frame.to_csv(index=False))):

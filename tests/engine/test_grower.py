@@ -1,10 +1,10 @@
-import naive
 import numpy as np
 import pytest
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import ensemblekit as ek
+import naive
 from ensemblekit.trees import LEAF
 from ensemblekit_plugins import Stump, Tree
 

@@ -1,9 +1,9 @@
 import attrs
-import naive
 import numpy as np
 import pytest
 
 import ensemblekit as ek
+import naive
 from ensemblekit_plugins import Tree
 
 

@@ -220,6 +220,6 @@ import sys, ensemblekit, ensemblekit.cli
 for line in ["--help", "check cascade", "specs", "plugins", "schema"]:
     assert not ensemblekit.cli.main(line.split())
 ensemblekit.load("m.ek")
-print({"numba", "duckdb", "pandas", "scipy", "sklearn", "rich"} & set(sys.modules), file=sys.stderr)
+print({"numba", "pyarrow", "pandas", "scipy", "sklearn", "rich"} & set(sys.modules), file=sys.stderr)
 """
     assert process("-c", script, stdout=subprocess.DEVNULL).stderr == "set()\n"

@@ -200,7 +200,8 @@ def test_a_numpy_loss_used_by_name_gives_the_built_in_model(own, built_in, weigh
     X, y = classes(800) if own is OwnLog else make_friedman1(800, noise=1, random_state=0)
     weight = np.random.default_rng(0).uniform(0.5, 2, 800) if weighted else None
     (tmp_path / "spec.yaml").write_text(
-        "model: {learner: {type: tree, max_leaves: 8, min_leaf: 10}, loss: own, updater: gradient, rounds: 30}"
+        "model: {learner: {type: tree, max_leaves: 8, min_leaf: 10}, "
+        "loss: own, updater: gradient, rounds: 30}"
     )
     ek.register(own, name="own")
     try:
@@ -244,7 +245,8 @@ NESTED = {
         ),
     ),
     "boosted forests": (
-        "{learner: {learner: {type: tree, max_depth: 3, max_features: sqrt}, combiner: bagging, rounds: 4}, updater: gradient, rounds: 15}",
+        "{learner: {learner: {type: tree, max_depth: 3, max_features: sqrt}, combiner: bagging, rounds: 4}, "
+        "updater: gradient, rounds: 15}",
         lambda p: ek.Ensemble(
             learner=ek.Ensemble(
                 learner=p.Tree(max_depth=3, max_features="sqrt"), combiner=p.Bagging(), rounds=4
@@ -254,7 +256,9 @@ NESTED = {
         ),
     ),
     "a cascade of ensembles": (
-        "{combiner: {type: cascade, confidence: 0.7}, learner: [{learner: stump, updater: samme_r, rounds: 5}, {learner: tree, combiner: bagging, rounds: 5}]}",
+        "{combiner: {type: cascade, confidence: 0.7}, "
+        "learner: [{learner: stump, updater: samme_r, rounds: 5}, "
+        "{learner: tree, combiner: bagging, rounds: 5}]}",
         lambda p: ek.Ensemble(
             combiner=p.Cascade(confidence=0.7),
             learner=[
@@ -296,7 +300,7 @@ def test_poisson_boosting_matches_lightgbm_with_the_same_offset(real_table):
 
     def features(rows):
         rows = rows.drop(columns=[target, "Exposure"])
-        return rows.astype({name: "category" for name in rows.select_dtypes(exclude="number")})
+        return rows.astype(dict.fromkeys(rows.select_dtypes(exclude="number"), "category"))
 
     start = np.log(train[target].sum() / train["Exposure"].sum())
     data = lightgbm.Dataset(features(train), train[target], init_score=np.log(train["Exposure"]) + start)

@@ -221,7 +221,7 @@ def test_class_balance_moves_labels_and_leaves_probabilities_true(model):
 
 
 def test_class_weights_name_an_unknown_label():
-    with pytest.raises(ek.SpecError, match="no class `yess`. Did you mean `yes`"):
+    with pytest.raises(ek.SpecError, match=r"no class `yess`\. Did you mean `yes`"):
         fit(
             {"learner": "stump", "updater": "samme", "class_weight": {"yess": 2}},
             np.eye(4),

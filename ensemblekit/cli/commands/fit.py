@@ -1,6 +1,5 @@
 """`ensemblekit fit`."""
 
-import itertools
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -14,7 +13,7 @@ from ensemblekit.cli import output, shared
 from ensemblekit.data import Dataset, write_table
 from ensemblekit.data.columns import counted
 from ensemblekit.executor import use_cluster
-from ensemblekit.files import check_destination
+from ensemblekit.files import check_destination, save_under_free_name
 from ensemblekit.spec.plain import files_in
 
 _MOST_NAMES = 12  # listed for each type of column
@@ -143,28 +142,12 @@ def _save(model: ek.TrainedModel, out: str | None) -> str | None:
         model.save(out)
     else:
         try:
-            out = _save_under_free_name(model)
+            out = save_under_free_name(model.save, "model", "ek")
         except (ek.EnsembleKitError, OSError) as error:  # no file was asked for, so the figures still count
             output.note(f"The model was not saved. {error}")
             return None
     output.note(f"Saved the model, trained on all the rows, to {out}.")
     return out
-
-
-def _save_under_free_name(model: ek.TrainedModel) -> str:
-    for number in itertools.count(1):
-        name = "model.ek" if number == 1 else f"model-{number}.ek"
-        try:
-            open(name, "x").close()  # claims it, even against another fit in this folder
-        except FileExistsError:
-            continue
-        try:
-            model.save(name)
-        except BaseException:
-            os.unlink(name)
-            raise
-        break
-    return name
 
 
 def _estimate(

@@ -19,8 +19,8 @@ from ensemblekit.data.sources.file import File
 from ensemblekit.data.sources.layout import HEAD_ROWS, find_layout, is_total, total_note, usual_width
 from ensemblekit.data.sources.text import Text
 from ensemblekit.data.spelling import is_number
-from ensemblekit.data.stacking import in_parallel
 from ensemblekit.errors import DataError
+from ensemblekit.threads import parallel_map
 
 if TYPE_CHECKING:
     from ensemblekit.data.sources.quick import Piece
@@ -137,7 +137,7 @@ class Delimited(Source):
 
         at_once = max(_CHUNKS_AT_ONCE * CHUNK_BYTES // self._chunk_bytes, 2)
         groups = iter(lambda: list(itertools.islice(chunks, at_once)), [])
-        parsed = (pair for group in groups for pair in zip(group, in_parallel(parse, group), strict=True))
+        parsed = (pair for group in groups for pair in zip(group, parallel_map(parse, group), strict=True))
         for chunk, piece in parsed:
             if piece is None and (
                 tidy := self._tidied(itertools.chain([chunk], (each for each, _ in parsed)))

@@ -14,7 +14,7 @@ from ensemblekit.data.arrow import CODED_TEXT, from_array, from_texts, joined, t
 from ensemblekit.data.columns import Column
 from ensemblekit.data.sources.base import Want
 from ensemblekit.data.spelling import CODE, PLAIN_NUMBER, read_number
-from ensemblekit.data.stacking import in_parallel
+from ensemblekit.threads import parallel_map
 
 _GAPS = ("", "NA", "N/A", "?", "null", "NULL")  # the commonest; any other sends the column back as text
 _MANY = 50  # distinct fractions in a sample, which cannot be classes
@@ -111,7 +111,7 @@ def join(pieces: Sequence[Piece]) -> dict[int, Column]:
             return joined(chunks, np.float64, np.nan, homes[j])
         return to_column(pa.chunked_array(chunks, CODED_TEXT), exact=True)
 
-    return dict(zip(alike, (in_parallel if len(pieces) > 1 else map)(column, alike), strict=True))
+    return dict(zip(alike, (parallel_map if len(pieces) > 1 else map)(column, alike), strict=True))
 
 
 def _as_text(types: dict[int, Any], doubted: Any) -> dict[int, Any]:

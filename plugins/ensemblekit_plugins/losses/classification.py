@@ -13,16 +13,16 @@ from ensemblekit import Array, Floats
 
 def _probabilities(log_odds: Floats) -> Floats:
     if log_odds.ndim == 1:
-        return 1 / (1 + np.exp(np.minimum(-log_odds, 700)))
+        return np.asarray(1 / (1 + np.exp(np.minimum(-log_odds, 700))))
     odds = np.exp(log_odds - log_odds.max(axis=1, keepdims=True))
     odds /= odds.sum(axis=1, keepdims=True)
-    return odds
+    return np.asarray(odds)
 
 
 def _prior_log_odds(y: Array, weights: Floats, width: int) -> Floats:
     shares = np.bincount(y, weights, max(width, 2))
     logs = np.log((shares / shares.sum()).clip(1e-12))
-    return logs[1:] - logs[:1] if width == 1 else logs - logs.mean()
+    return np.asarray(logs[1:] - logs[:1] if width == 1 else logs - logs.mean())
 
 
 def _indicators(y: Array, scores: Floats) -> Array:
@@ -65,7 +65,7 @@ class Log(_OnLogOdds):
 
     def value(self, y: Array, scores: Floats) -> Floats:
         if scores.ndim == 1:
-            return np.logaddexp(0, (1 - 2 * y) * scores)
+            return np.asarray(np.logaddexp(0, (1 - 2 * y) * scores))
         losses: Floats = np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(y)), y]
         return losses
 
@@ -109,7 +109,7 @@ class Exponential(_OnLogOdds):
 def margins(y: Array, scores: Floats) -> Floats:
     """Return how far the true class's score is above the mean of the classes' scores."""
     if scores.ndim == 1:
-        return (2 * y - 1) * scores
+        return np.asarray((2 * y - 1) * scores)
     above: Floats = scores[np.arange(len(y)), y] - np.einsum("ij->i", scores) / scores.shape[1]
     return above
 

@@ -38,7 +38,7 @@ class Squared(ek.Loss):
 
         if type(self) is not Squared:
             return super().differentiate(y, scores, weights, pairs)
-        return run(squared, np.require(y, np.float64, "CW"), scores, weights, pairs)
+        return run(squared, np.require(y, np.float64, ["C", "W"]), scores, weights, pairs)
 
 
 @attrs.frozen(kw_only=True)
@@ -55,7 +55,7 @@ class Quantile(ek.Loss):
         return (scores - y) * self.gradient(y, scores)
 
     def gradient(self, y: Array, scores: Floats) -> Floats:
-        return (y <= scores) - self.alpha
+        return np.asarray((y <= scores) - self.alpha)
 
     def hessian(self, y: Array, scores: Floats) -> Floats:
         return np.zeros_like(scores)

@@ -33,7 +33,7 @@ class Tweedie(ek.Loss):
         return up * _grow(scores, up) - down * y * _grow(scores, down)
 
     def link(self, scores: Floats) -> Floats:
-        return np.exp(scores.clip(max=700))
+        return np.asarray(np.exp(scores.clip(max=700)))
 
     def step_limit(self, y: Array) -> float:
         return 2.0  # upwards, a Newton step is a ratio where its logarithm is wanted

@@ -56,7 +56,7 @@ class SammeR(Reweighting):
 
 @attrs.frozen(kw_only=True)
 class Gentle(Reweighting):
-    """Gentle AdaBoost, for two classes: Newton steps, each at most one (Friedman, Hastie and Tibshirani 2000)."""
+    """Gentle AdaBoost, for two classes: steps of at most one (Friedman, Hastie and Tibshirani 2000)."""
 
     many_classes = False
     needs_probabilities = True

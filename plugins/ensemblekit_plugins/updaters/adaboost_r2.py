@@ -35,7 +35,9 @@ class AdaBoostR2(ek.Updater[Weights]):
     def plan(self, state: Weights, round: int) -> Sequence[ek.Job]:
         counts = state.task.random(round).multinomial(len(state.weights), state.weights / state.weights.sum())
         rows = np.flatnonzero(counts)
-        return [state.task.member_job(round, weights=counts * (len(rows) / len(counts)), rows=rows)]
+        return [
+            state.task.member_job(round, weights=counts.astype(float) * (len(rows) / len(counts)), rows=rows)
+        ]
 
     def update(self, state: Weights, fitted: Sequence[ek.Fitted]) -> ek.Round:
         job, model = state.task.job, fitted[0].model

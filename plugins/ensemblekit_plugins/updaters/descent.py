@@ -66,10 +66,12 @@ class Descent(ek.Updater[Scores]):
     def begin(self, task: ek.Task, tilt: Floats | None = None, precision: type = np.float64) -> Scores:
         job, loss = task.job, task.recipe.loss
         assert loss is not None and not isinstance(job.target, ek.Gradients)
-        y, width = job.target.values, job.target.outputs if job.target.outputs > 2 else 1
+        y: Array = job.target.values
+        width = job.target.outputs if job.target.outputs > 2 else 1
         weights = job.weights if tilt is None else job.weights * tilt[y] / tilt[y].mean()
         start = np.zeros(width) if self.origin == "zero" else np.asarray(loss.start(y, weights, width), float)
-        scores, pairs = np.repeat(start[:, None], len(y), axis=1), np.empty((width, len(y), 2), precision)
+        scores = np.repeat(start[:, None], len(y), axis=1)
+        pairs: Floats = np.empty((width, len(y), 2), precision)
         state = Scores(
             task, loss, y, weights, scores, pairs, loss.step_limit(y), start=start, tilt=tilt, favour=tilt
         )

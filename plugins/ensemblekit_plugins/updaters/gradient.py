@@ -14,13 +14,13 @@ from ensemblekit_plugins.updaters.sampling import balancing_chances, check_balan
 
 @attrs.frozen(kw_only=True)
 class Gradient(Descent):
-    """Gradient boosting (Friedman 2001), by Newton steps where the loss is curved and a line search where not.
+    """Gradient boosting (Friedman 2001), by Newton steps if the loss is curved, or else a line search.
 
     Options:
         row_share: The share of the rows that each member sees (Friedman 2002).
         column_share: The share of the columns that each member sees.
-        balanced: Fit each member to as many rows of each class as the rarest has. Probabilities are corrected.
-        max_step: The most that a member may move a score, before the learning rate. By default, the loss says.
+        balanced: Show each member as many rows of each class as the rarest has. Probabilities stay true.
+        max_step: The most that a member may move a score, before the learning rate. By default, the loss's.
     """
 
     row_share: ek.Share = 1.0
@@ -36,7 +36,7 @@ class Gradient(Descent):
         check_balanced(self.balanced, recipe)
 
     def start(self, task: ek.Task) -> Scores:
-        # Derivatives by log-odds are all of a modest size, and with many classes they fill most of the memory.
+        # Derivatives by log-odds are of a modest size, and with many classes they fill most of the memory.
         precision = np.float32 if task.recipe.kind == "classification" else np.float64
         state = self.begin(task, balancing_chances(task.job) if self.balanced else None, precision)
         state.step_limit = self.max_step or state.step_limit
@@ -94,7 +94,7 @@ def _search(state: Scores, member: ek.Fitted) -> tuple[ek.Fitted, float]:
         return member, max(step, 0.0) if constrained else step
     leaves = member.leaves
     if leaves is None:
-        numbered = trees.with_values(np.arange(len(trees.nodes))[:, None])
+        numbered = trees.with_values(np.arange(len(trees.nodes), dtype=float)[:, None])
         leaves = numbered.predict(member.job.table).T.astype(np.int32)
     values = state.loss.leaf_values(state.y, state.scores, state.weights, leaves[0], len(trees.nodes))
     return ek.Fitted(member.job, trees.with_values(values[:, None]), leaves), 1.0

@@ -38,7 +38,7 @@ class Reweighting(ek.Updater[Weights]):
 
     Options:
         learning_rate: Multiplies every vote.
-        balanced: Fit each member to as many rows of each class as the rarest has. Probabilities are corrected.
+        balanced: Show each member as many rows of each class as the rarest has. Probabilities stay true.
     """
 
     learning_rate: ek.Positive = 1.0

@@ -38,7 +38,7 @@ def _draw(count: int, share: float, random: np.random.Generator, replace: bool) 
     if replace:
         return np.bincount(random.integers(count, size=size, dtype=np.uint32), minlength=count)
     keys = random.random(count)
-    return (keys <= np.partition(keys, size - 1)[size - 1]).astype(np.int64)
+    return np.asarray(keys <= np.partition(keys, size - 1)[size - 1], np.int64)
 
 
 def draw_columns(table: ek.Table, share: float, random: np.random.Generator) -> Ints | None:
@@ -53,7 +53,8 @@ def balancing_chances(job: ek.Job) -> Floats:
     """Return the chance for a row of each class that makes every class as common as the rarest."""
     assert isinstance(job.target, ek.Classes)
     counts = np.bincount(job.target.values, minlength=job.target.outputs)
-    return counts[counts > 0].min() / np.maximum(counts, counts[counts > 0].min())
+    rarest = float(counts[counts > 0].min())
+    return rarest / np.maximum(counts, rarest, dtype=float)
 
 
 def check_balanced(balanced: bool, recipe: ek.Recipe) -> None:

@@ -16,7 +16,7 @@ from ensemblekit_plugins.updaters.descent import Descent, Scores, is_constrained
 class Stagewise(Descent):
     """Fit every listed learner to the gradient, search for each one's best step, and keep the best of them.
 
-    With the exponential loss and classifiers this is AdaBoost (Hastie, Tibshirani and Friedman, section 10.4).
+    With the exponential loss and classifiers this is AdaBoost (Hastie, Tibshirani and Friedman, 10.4).
 
     Options:
         members: For classes, whether members are classifiers, which vote, or regressors of the gradient.
@@ -55,7 +55,7 @@ class Stagewise(Descent):
 
     def update(self, state: Scores, fitted: Sequence[ek.Fitted]) -> ek.Round:
         loss, y, scores, weights = state.loss, state.y, state.scores, state.weights
-        trials = []
+        trials: list[tuple[float, int, float]] = []
         for member in fitted:
             direction = ek.flat(member.outputs(self.contribution))
             step = loss.step(y, scores, direction, weights)

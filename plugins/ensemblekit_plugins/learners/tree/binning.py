@@ -22,7 +22,7 @@ class Bins:
 
 
 def bin_table(table: ek.Table, most: int) -> Bins:
-    """Bin every row and column of the table's store. A column of numbers gets at most `most` bins of values."""
+    """Bin the whole of the table's store. A column of numbers gets at most `most` bins of values."""
     table = ek.Table(table.store)
     rows, count = len(table), len(table.features)
     sample, size = table, max(_SAMPLE, 16 * most)

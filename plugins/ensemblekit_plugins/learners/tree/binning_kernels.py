@@ -12,7 +12,7 @@ BLOCK = 512
 
 @inline
 def midpoint(low: float, high: float) -> float:
-    """Return a threshold that `low` does not exceed and `high` does, even if they are adjacent or infinite."""
+    """Return a threshold that `low` does not exceed and `high` does, even if adjacent or infinite."""
     middle = low / 2 + high / 2
     return middle if low <= middle < high else low
 

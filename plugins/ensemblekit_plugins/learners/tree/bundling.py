@@ -1,7 +1,7 @@
 """Lay columns out as units, each with a histogram of its own.
 
 A packed unit has one byte in each row of `by_row`, which is what makes building histograms fast. It is one
-column, or a bundle of columns of which no row leaves its usual bin in more than one, as in a one-hot encoding.
+column, or a bundle of columns in which no row is unusual more than once, as in a one-hot encoding.
 """
 
 import attrs
@@ -29,7 +29,7 @@ class Layout:
 class _Bundle:
     members: list[int]
     codes: int
-    taken: Array | None = None  # a bit for each row in which some member is unusual
+    taken: Array = attrs.Factory(lambda: np.empty(0))  # a bit for each row in which some member is unusual
 
 
 def lay_out(bins: Bins, packed: bool) -> Layout:
@@ -37,7 +37,7 @@ def lay_out(bins: Bins, packed: bool) -> Layout:
     is_packed = ~columns["wide"].astype(bool) & packed
     bundles = _bundle(columns, np.flatnonzero(is_packed), bins.narrow)
     count = len(bundles)
-    bundles += [_Bundle([j], columns["bins"][j]) for j in np.flatnonzero(~is_packed)]
+    bundles += [_Bundle([j], columns["bins"][j]) for j in np.flatnonzero(~is_packed).tolist()]
 
     units = np.zeros(len(bundles), UNIT)
     units["bins"] = [bundle.codes for bundle in bundles]
@@ -71,7 +71,6 @@ def _bundle(columns: Array, candidates: Ints, narrow: Array) -> list[_Bundle]:
         usual, lowest = int(counts.argmax()), int(codes.all())
         unusual, needed = np.packbits(codes != usual), bins - lowest - 1
         for bundle in reversed(sparse[-_BUNDLES_TRIED:]):
-            assert bundle.taken is not None
             if bundle.codes + needed <= 256 and not any(
                 (bundle.taken[:end] & unusual[:end]).any() for end in (1024, None)
             ):

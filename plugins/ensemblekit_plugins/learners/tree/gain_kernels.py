@@ -1,8 +1,8 @@
 """What each candidate split of a node would gain, in the units of the sums.
 
 A split sends sums `a` with weight `x` left, and `b` with weight `y` right. Squared error falls by
-a^2/x + b^2/y - (a+b)^2/(x+y), which is computed as (ay - bx)^2 / (xy(x+y)): the same, but with no cancellation
-when the node's mean is large.
+a^2/x + b^2/y - (a+b)^2/(x+y), which is computed as (ay - bx)^2 / (xy(x+y)): the same, but with no
+cancellation when the node's mean is large.
 """
 
 import math

@@ -40,7 +40,7 @@ _SHARD = 8192  # the fewest rows that are worth a thread's dividing them
 
 @inline
 def _sooner(rules: Any, nodes: Any, first: int, second: int) -> Any:
-    """With a limit on leaves, the greatest gain goes first. Otherwise the newest node does: it is in cache."""
+    """With a limit on leaves, the greatest gain goes first. Otherwise the newest, which is in cache."""
     if not rules.best_first:
         return first > second
     return nodes[first].gain > nodes[second].gain or (
@@ -220,7 +220,7 @@ def _grow_lane(
             grown.left_sums[output],
             grown.sets[output],
         )
-        first = 2 * output * source.count
+        first = 2 * output * source.size
         doubles = pointer(source.values, first) if in_place else pointer(spaces.stats[lane], 0)
         stats = Stats(doubles, pointer(source.singles, first), in_place and len(source.singles) > 0)
         work = Work(
@@ -237,11 +237,11 @@ def _grow_lane(
             pointer(spaces.small_leaves[lane], 0),
             pointer(spaces.large_leaves[lane], 0),
         )
-        tree.growth.seed, tree.growth.shards = mix(seed, output), max(1, min(threads, source.count // _SHARD))
+        tree.growth.seed, tree.growth.shards = mix(seed, output), max(1, min(threads, source.size // _SHARD))
         if not load(rules, tree.growth, source, output, work, in_place):
             take_next(tally, 1)
             return
-        _grow_tree(reference((rules, data, tree, work)), source.count)
+        _grow_tree(reference((rules, data, tree, work)), source.size)
         share_out(board, tree.growth.shards, name_leaves((source, tree, work, output, leaves)))
 
 

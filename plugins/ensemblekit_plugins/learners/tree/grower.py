@@ -52,11 +52,10 @@ def grow(tree: Tree, job: ek.Job) -> ek.Fitted:
     grown, scratch = space.arrays(count, lanes, threads)
     is_small = space.most_nodes(count) <= 256
     leaves = np.empty((space.trees, count), np.uint8 if is_small else np.int32)
-    ids = _NO_IDS if table.rows is None else np.require(table.rows, np.int64, "CW")
-    weights = np.require(job.weights, np.float64, "CW") if job.weighted and kind != GRADIENTS else _ONE
-    source = Source(
-        count, ids, *((_ONE, values) if values.dtype == np.float32 else (values, _NO_SINGLES)), weights
-    )
+    ids = _NO_IDS if table.rows is None else np.require(table.rows, np.int64, ["C", "W"])
+    weights = np.require(job.weights, np.float64, ["C", "W"]) if job.weighted and kind != GRADIENTS else _ONE
+    doubles, singles = (_ONE, values) if values.dtype == np.float32 else (values, _NO_SINGLES)
+    source = Source(count, ids, doubles, singles, weights)
     both = (leaves, _NO_LEAVES[1]) if is_small else (_NO_LEAVES[0], leaves)
     size = grow_trees(
         board,
@@ -112,7 +111,7 @@ def _describe(tree: Tree, job: ek.Job) -> tuple[int, Floats, float]:
         )
     if isinstance(target, ek.Gradients):
         return GRADIENTS, target.pairs.ravel(), 0.0
-    values = np.require(target.values, np.float64, "CW")
+    values = np.require(target.values, np.float64, ["C", "W"])
     if isinstance(target, ek.Classes):
         return TWO_CLASSES if target.outputs == 2 else MANY_CLASSES, values, 0.0
     sample = np.sort(values[:: 1 + len(values) // 100])

@@ -56,7 +56,7 @@ def _pair_of(stats: Any, row: int, scales: Any) -> Any:
         value, size = np.float64(stats.singles[2 * row]), np.float64(stats.singles[2 * row + 1])
     else:
         value, size = stats.doubles[2 * row], stats.doubles[2 * row + 1]
-    weight = np.int64(size * weight_scale + 0.5)
+    weight: Any = np.int64(size * weight_scale + 0.5)
     if target == GRADIENTS:
         return np.int64(value * value_scale), (weight << bits) + 1
     weight = max(weight, 1)  # the lightest row still counts

@@ -1,8 +1,8 @@
 """The records and bundles of arrays that the grower's kernels share.
 
-Sums are whole numbers, so they are exact in any order: subtracting a child's histogram from its parent's loses
-nothing, and the tree does not depend on the threads. A set of sums has `width` channels: one for each output,
-then the weight, whose low `count_bits` bits count the rows.
+Sums are whole numbers, so they are exact in any order: subtracting a child's histogram from its parent's
+loses nothing, and the tree does not depend on the threads. A set of sums has `width` channels: one for each
+output, then the weight, whose low `count_bits` bits count the rows.
 """
 
 from typing import Any, NamedTuple
@@ -58,7 +58,7 @@ class Data(NamedTuple):
 class Source(NamedTuple):
     """The job's rows, in its own order."""
 
-    count: int
+    size: int
     ids: Any  # each one's row in the store; empty if they are all the store's, in order
     values: Any  # flat: a number or class for each row, or else the pairs of a `Gradients` target
     singles: Any  # in place of `values`, if the pairs are float32

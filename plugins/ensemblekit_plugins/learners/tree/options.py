@@ -15,8 +15,8 @@ class Tree(ek.Learner):
     """A decision tree. With no options it grows until every leaf is pure.
 
     Options:
-        criterion: What a split must lower. By default `gini` for classes, else `squared`; on gradients that is
-            the Newton gain, for which `newton` is another name.
+        criterion: What a split must lower. By default `gini` for classes, else `squared`; on gradients
+            that is the Newton gain, for which `newton` is another name.
         max_depth: The most splits between the root and a leaf.
         max_leaves: The most leaves. The leaf that gains most is split first.
         min_leaf: The fewest rows in a leaf.
@@ -25,9 +25,11 @@ class Tree(ek.Learner):
             By default 0, or up to 1 when gradient boosting fits classes to few rows.
         min_hessian: On gradients, the least sum of Hessians in a leaf.
         splitter: `random` tries one random threshold in each column: extremely randomised trees.
-        monotone: Columns in which the prediction must only rise (1) or fall (-1); for two classes, the second's.
+        monotone: Columns in which the prediction must only rise (1) or fall (-1). With two classes, that
+            is the second's probability.
         bins: The most distinct values that a column keeps. `auto` keeps all on small tables, else 255.
-        min_category: Categories with fewer rows in a node go with the gaps. By default 10 on gradients, else 1.
+        min_category: Categories with fewer rows in a node go with the gaps. By default 10 on gradients,
+            and otherwise 1.
         vector_leaves: On the gradients of many classes, grow one tree for all of them, not one for each.
     """
 
@@ -62,6 +64,16 @@ class Tree(ek.Learner):
 
         return grow(self, job)
 
+    def search_space(self) -> ek.SearchSpace:
+        space: ek.SearchSpace = {
+            "min_leaf": ek.Span(1, 100, log=True),
+            "max_features": ek.Span(0.1, 1.0),
+            "l2": ek.Span(0.01, 30.0, log=True),
+        }
+        if self.max_leaves is not None:  # the size is searched in the terms that it was given in
+            return space | {"max_leaves": ek.Span(2, max(128, 2 * self.max_leaves), log=True)}
+        return space | ({"max_depth": ek.Span(1, max(10, 2 * self.max_depth))} if self.max_depth else {})
+
     def columns_tried(self, columns: int) -> int:
         """Return how many of this many columns each split tries."""
         share = self.max_features
@@ -78,3 +90,6 @@ class Stump(Tree):
 
     max_depth: int = attrs.field(default=1, init=False, repr=False)
     max_leaves: None = attrs.field(default=None, init=False, repr=False)
+
+    def search_space(self) -> ek.SearchSpace:
+        return {}

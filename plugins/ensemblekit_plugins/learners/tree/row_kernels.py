@@ -1,4 +1,4 @@
-"""Passes over a tree's rows: loading them, dividing a node's between its children, and naming their leaves."""
+"""Passes over a tree's rows: loading them, dividing them between children, and naming their leaves."""
 
 import math
 from typing import Any
@@ -67,7 +67,7 @@ def _load_shard(
     shard: int, shards: int, rules: Any, source: Any, output: int, work: Any, in_place: bool
 ) -> None:
     """List a shard's rows, measure their stats, and unless they are already `in_place`, lay those out."""
-    count, stats = source.count, work.stats.doubles
+    count, stats = source.size, work.stats.doubles
     first_chunk, last_chunk = share_of((count + CHUNK - 1) // CHUNK, shard, shards)
     work.spans[shard, 0, 0], work.spans[shard, 0, 1] = first_chunk * CHUNK, min(last_chunk * CHUNK, count)
     for chunk in range(first_chunk, last_chunk):
@@ -103,10 +103,10 @@ def _scale_for(total: float, bits: int) -> float:
 
 @helper
 def load(rules: Any, growth: Any, source: Any, output: int, work: Any, in_place: bool) -> bool:
-    """Prepare the rows, and choose the finest scales at which no sum can overflow. False if one is not finite."""
+    """Prepare the rows, and choose the finest scales at which no sum overflows. Say if all are finite."""
     share_out(work.board, growth.shards, _load_shard((rules, source, output, work, in_place)))
     size = weight = moment = 0.0
-    for chunk in range((source.count + CHUNK - 1) // CHUNK):
+    for chunk in range((source.size + CHUNK - 1) // CHUNK):
         measured = pointer(work.measured, 3 * chunk)
         size, weight, moment = size + measured[0], weight + measured[1], moment + measured[2]
     growth.weight_scale = growth.value_scale = _scale_for(weight, min(62 - rules.count_bits, 51))
@@ -131,7 +131,7 @@ def _divide(
     span = np.uint64(node.cut - lowest)
     for k in range(count):
         row = rows[k]
-        code = np.int64(codes[row])
+        code: Any = np.int64(codes[row])
         if categorical:
             goes_left = (categories[max(code - 1, 0) >> 5] >> ((code - 1) & 31)) & (code > 0)
         else:
@@ -179,7 +179,7 @@ def _write_leaves(tree: Any, work: Any, shard: int, ids: Any, by_id: Any, leaves
 @shared
 def name_leaves(shard: int, shards: int, source: Any, tree: Any, work: Any, output: int, leaves: Any) -> None:
     """Write each row's leaf, in bytes if `leaves[0]` has room for them, since those stay in cache."""
-    ids, start = source.ids, output * source.count
+    ids, start = source.ids, output * source.size
     if leaves[0].size:
         small = pointer(leaves[0], start)
         _write_leaves(tree, work, shard, ids, pointer(work.small_leaves, 0) if len(ids) else small, small)

@@ -67,7 +67,7 @@ def _spare(tree: Any, share: int, side: int) -> Any:
 def _start_search(rules: Any, tree: Any, work: Any, node: int, share: int, side: int) -> Any:
     spare = _spare(tree, share, side)
     best = tree.nodes[spare]
-    # A split must lower a loss that has gradients. Otherwise one that gains nothing may lead to one that does.
+    # On gradients a split must gain. Otherwise one that gains nothing may lead to one that does, as in XOR.
     best.column, best.gain, best.tie = -1, 0.0, (2**31 - 1 if rules.target == GRADIENTS else -1)
     total, best_sums = pointer(tree.sums, node * rules.width), pointer(tree.left_sums, spare * rules.width)
     best_set, scratch = pointer(tree.sets, spare * tree.sets.shape[1]), pointer(work.scratch[share], 0)
@@ -245,9 +245,9 @@ def _search_built(share: int, shares: int, context: Any, pair: Any, wanted: Any,
 
 @helper
 def search_by_histogram(context: Any, pair: Any, wanted: Any, count: int) -> None:
-    """Search those of two siblings that are `wanted`. The first has `count` rows; the second, the parent's slot.
+    """Search those of two siblings that are `wanted`.
 
-    The root is given as both, and gets its sums here.
+    The first has `count` rows, and the second the parent's slot. The root, given as both, is summed here.
     """
     rules, data, tree, work = follow(context)
     growth, units = tree.growth, len(data.units)
