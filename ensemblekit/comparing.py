@@ -2,7 +2,6 @@
 
 import math
 import os
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -12,20 +11,27 @@ import numpy as np
 
 from ensemblekit import evaluation
 from ensemblekit.arrays import Floats, Ints
-from ensemblekit.blame import blame_parts
+from ensemblekit.cross_fitting import (
+    FOLDS,
+    Answers,
+    baseline_answers,
+    basis_of,
+    check_folds,
+    cross_fit,
+    splits_for,
+)
 from ensemblekit.data import DataOptions, Dataset
 from ensemblekit.ensemble import Ensemble
 from ensemblekit.errors import DataError, EnsembleKitError, SpecError
-from ensemblekit.executor import run_jobs, use_cluster
-from ensemblekit.fitting import baseline_of, job_for, naming_rows, read_for_spec, rows_of
+from ensemblekit.executor import use_cluster
+from ensemblekit.fitting import job_for, read_for_spec
 from ensemblekit.folds import Split
-from ensemblekit.job import Job
 from ensemblekit.options.building import Named
 from ensemblekit.parts.loss import Loss
 from ensemblekit.parts.metric import Metric
 from ensemblekit.registry import create, name_of
 from ensemblekit.spec import Spec, as_spec
-from ensemblekit.targets import Classes, Kind
+from ensemblekit.targets import Kind
 from ensemblekit.threads import thread_budget
 
 BASELINE = "baseline"
@@ -109,7 +115,7 @@ def compare(
     target: Any = None,
     *,
     metric: Any = None,
-    folds: int = evaluation.FOLDS,
+    folds: int = FOLDS,
     seed: int | None = None,
     threads: int | None = None,
     client: Any = None,
@@ -128,7 +134,7 @@ def compare(
         client: A Dask client, or a scheduler's address, to spread the fits over.
         **options: Any key of a spec's `data`, as in `fit`.
     """
-    evaluation.check_folds(folds)
+    check_folds(folds)
     with thread_budget(threads):
         entrants = _read(_by_name(specs), data, target, seed, options)
         first, dataset = next(iter(entrants.values()))
@@ -136,7 +142,7 @@ def compare(
             [spec for spec, _ in entrants.values()], dataset.schema.kind, metric
         )
         jobs = {name: job_for(*entrant) for name, entrant in entrants.items()}
-        splits = evaluation.splits_for(first, job_for(first, dataset), folds or evaluation.FOLDS)
+        splits = splits_for(first, job_for(first, dataset), folds or FOLDS)
         answers = {}
         with use_cluster(client):
             for name, answer in zip(jobs, cross_fit(dataset, list(jobs.values()), splits), strict=True):
@@ -224,82 +230,6 @@ def _own_metric(spec: Spec, kind: Kind) -> Metric | None:
     return loss.own_metric() if isinstance(loss, Loss) else None
 
 
-@attrs.frozen(eq=False)
-class Answers:
-    """What was predicted for the held-out rows of some splits, one split after another."""
-
-    rows: Ints
-    outputs: Floats
-    codes: Ints | None
-    seconds: float
-
-    def measure(self, dataset: Dataset, metric: Metric, kept: Any = slice(None)) -> float:
-        codes = None if self.codes is None else self.codes[kept]
-        return evaluation.measure({"": metric}, dataset, self.rows[kept], self.outputs[kept], codes)[""]
-
-
-_Fold = tuple[Floats, Ints | None, float]  # outputs, class codes and seconds
-
-
-def cross_fit(
-    dataset: Dataset, jobs: Sequence[Job], splits: Sequence[Split]
-) -> Iterator[Answers | EnsembleKitError]:
-    """Fit every job on every split, all side by side. Yield each job's answers, or why it has none."""
-    results = run_jobs(_fit_fold, [(job, split) for job in jobs for split in splits])
-    for _ in jobs:
-        folds = [next(results) for _ in splits]
-        try:
-            with naming_rows(dataset):
-                answers = _joined(splits, list(map(_unless_failed, folds)))
-        except EnsembleKitError as error:
-            yield error
-        else:
-            yield answers
-
-
-def _fit_fold(work: tuple[Job, Split]) -> _Fold | EnsembleKitError:
-    job, (inside, outside) = work
-    started = time.perf_counter()
-    try:
-        _check_deadline(job)
-        with blame_parts():
-            outputs, codes = evaluation.fit_and_predict((job, inside, job.table.take(outside)))
-        _check_deadline(job)  # a fit that was cut short says nothing about its spec
-    except EnsembleKitError as error:
-        return error
-    return outputs, codes, time.perf_counter() - started
-
-
-class OutOfTime(EnsembleKitError):
-    """A job's deadline passed before its fit was done."""
-
-
-def _check_deadline(job: Job) -> None:
-    if job.deadline is not None and time.time() >= job.deadline:
-        raise OutOfTime("The time ran out.")
-
-
-def _unless_failed(fold: _Fold | EnsembleKitError) -> _Fold:
-    if isinstance(fold, EnsembleKitError):
-        raise fold
-    return fold
-
-
-def _joined(splits: Sequence[Split], folds: Sequence[_Fold]) -> Answers:
-    outputs, codes, seconds = zip(*folds, strict=True)
-    rows = np.concatenate([outside for _, outside in splits])
-    all_codes = None if codes[0] is None else np.concatenate(codes)
-    return Answers(rows, np.concatenate(outputs), all_codes, float(np.median(seconds)))
-
-
-def _baseline(dataset: Dataset, splits: Sequence[Split]) -> Answers:
-    rows, folds = rows_of(dataset), list[_Fold]()
-    for inside, outside in splits:
-        outputs = np.tile(baseline_of(rows.take(inside)), (len(outside), 1))
-        folds.append((outputs, outputs.argmax(axis=1) if isinstance(rows.target, Classes) else None, 0.0))
-    return _joined(splits, folds)
-
-
 def rank(
     dataset: Dataset,
     splits: Sequence[Split],
@@ -308,7 +238,7 @@ def rank(
     metrics: Mapping[str, Metric],
 ) -> Comparison:
     """Rank these answers and the baseline's by the metric named `ranking`."""
-    answers, metric = {**answers, BASELINE: _baseline(dataset, splits)}, metrics[ranking]
+    answers, metric = {**answers, BASELINE: baseline_answers(dataset, splits)}, metrics[ranking]
     figures = {
         name: {title: each.measure(dataset, metrics[title]) for title in metrics}
         for name, each in answers.items()
@@ -331,7 +261,7 @@ def rank(
         margin = 0.0 if name == order[0] else float(np.max(margins)) if margins else math.nan
         score = figures[name][ranking]
         standings.append(Standing(name, score, score - top, margin, answers[name].seconds, figures[name]))
-    return Comparison(ranking, tuple(standings), evaluation.basis_of(dataset.table, splits))
+    return Comparison(ranking, tuple(standings), basis_of(dataset.table, splits))
 
 
 def cost(metric: Metric, score: float) -> float:

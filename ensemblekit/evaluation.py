@@ -7,29 +7,31 @@ import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints
-from ensemblekit.blame import blame_parts
+from ensemblekit.cross_fitting import (
+    FOLDS,
+    answers_of,
+    baseline_answers,
+    basis_of,
+    check_folds,
+    measure,
+    splits_for,
+)
 from ensemblekit.data import Dataset
 from ensemblekit.data.sources import is_partitioned
 from ensemblekit.ensemble import Ensemble
 from ensemblekit.errors import SpecError
-from ensemblekit.executor import run_jobs, use_cluster
-from ensemblekit.fitting import baseline_of, job_for, naming_rows, read_for_spec, validation_rows
-from ensemblekit.folds import Split, hold_out, k_folds
-from ensemblekit.job import Job, Rows, derive_seed, equal_weights
+from ensemblekit.executor import use_cluster
+from ensemblekit.fitting import baseline_of, job_for, read_for_spec, validation_rows
+from ensemblekit.job import Rows
 from ensemblekit.model import TrainedModel
 from ensemblekit.options.building import Named
-from ensemblekit.parts.metric import Metric, Outcome
+from ensemblekit.parts.metric import Metric
 from ensemblekit.predicting import as_model, prediction_columns
 from ensemblekit.registry import create, name_of
 from ensemblekit.spec import Spec
-from ensemblekit.table import Table
 from ensemblekit.targets import Classes, Kind
 from ensemblekit.threads import thread_budget
-from ensemblekit.training import train
 
-FOLDS = 5
-MOST_ROWS_FOR_FOLDS = 5000  # with more, one held-out share is precise enough
-HELD_OUT_SHARE = 0.2
 _USUAL = {
     "classification": ("accuracy", "balanced_accuracy", "auc", "log_loss"),
     "regression": ("rmse", "mae", "r2"),
@@ -175,67 +177,26 @@ def estimate(
     """Fit the spec again on parts of the training rows, and measure it on the rest."""
     job = attrs.evolve(job_for(spec, dataset), validation=validation)
     splits = splits_for(spec, job, folds)
-    work = [(job, inside, job.table.take(outside)) for inside, outside in splits]
-    with naming_rows(dataset), blame_parts():
-        results = list(run_jobs(fit_and_predict, work))
-    rows = np.concatenate([outside for _, outside in splits])
-    order = np.argsort(rows)
-    rows, outputs = rows[order], np.concatenate([each for each, _ in results])[order]
-    codes = None
-    if isinstance(job.target, Classes):
-        codes = np.concatenate([each for _, each in results if each is not None])[order]
+    answers = answers_of(job, dataset, splits)
+    order = np.argsort(answers.rows)
+    rows, outputs = answers.rows[order], answers.outputs[order]
+    codes = None if answers.codes is None else answers.codes[order]
+    if len(rows) == len(job):  # the folds' own baselines differ only by chance, and would blur an AUC of 0.5
+        baseline = _measure_constant(metrics, dataset, rows, baseline_of(job))
+    else:
+        flat = baseline_answers(dataset, splits)
+        baseline = measure(metrics, dataset, flat.rows, flat.outputs, flat.codes)
 
     probabilities = spec.model.abilities(dataset.schema.kind).probabilities
     predictions = {"row": rows if dataset.source_rows is None else dataset.source_rows[rows]}
     predictions |= prediction_columns(dataset.schema, dataset.table.take(rows), outputs, codes, probabilities)
     return Evaluation(
         measure(metrics, dataset, rows, outputs, codes),
-        _measure_constant(metrics, dataset, rows, baseline_of(job)),
+        baseline,
         len(rows),
         basis_of(job.table, splits),
         predictions=predictions,
     )
-
-
-def basis_of(table: Table, splits: Sequence[Split]) -> str:
-    """Say which rows these splits hold out."""
-    how = f"in {len(splits)} folds" if len(splits) > 1 else f"of {len(table):,}"
-    how += ", later than those fitted" * (table.times is not None)
-    how += ", by whole groups" * (table.groups is not None)
-    return f"{sum(len(outside) for _, outside in splits):,} rows held out {how}"
-
-
-def check_folds(folds: int | None) -> None:
-    if folds is not None and not (isinstance(folds, int | np.integer) and 2 <= folds <= 10**6):
-        raise SpecError(f"`folds` must be a whole number of at least 2, not {folds!r}.")
-
-
-def splits_for(spec: Spec, job: Job, folds: int | None) -> list[Split]:
-    seed = derive_seed(spec.seed, -6)
-    timed = isinstance(spec.model, Ensemble) and spec.model.time_limit is not None  # each fit may use it all
-    if folds is None and (timed or len(job) > MOST_ROWS_FOR_FOLDS):
-        return [hold_out(job, HELD_OUT_SHARE, seed)]
-    return k_folds(job, folds or FOLDS, seed)
-
-
-def fit_and_predict(work: tuple[Job, Ints, Table]) -> tuple[Floats, Ints | None]:
-    job, inside, table = work
-    model = train(job.take(inside)).model
-    outputs = model.predict(table)
-    return outputs, model.decide(outputs) if isinstance(job.target, Classes) else None
-
-
-def measure(
-    metrics: Mapping[str, Metric], dataset: Dataset, rows: Ints, outputs: Floats, codes: Ints | None
-) -> dict[str, float]:
-    """Measure outputs for these rows of the dataset. Rates become counts, as the target is."""
-    if (exposure := dataset.table.exposure) is not None and codes is None:
-        outputs = outputs * exposure[rows, None]
-    weights = dataset.weights
-    weights = equal_weights(len(rows)) if weights is None else weights[rows] / weights.max()
-    outcome = Outcome(dataset.target.values[rows], outputs, weights, codes)
-    with blame_parts():
-        return {name: float(metric.measure(outcome)) for name, metric in metrics.items()}
 
 
 def _measure_constant(

@@ -24,6 +24,12 @@ def check_destination(path: PathLike, inputs: Iterable[object] = ()) -> None:
             _create_beside(target).unlink()
 
 
+def check_standard_output(inputs: Iterable[object]) -> None:
+    """Refuse to print into an input, as `>> data.csv` would. A table that is streamed might never end."""
+    if any(_is_same_file(Path("/dev/stdout"), each) for each in inputs):
+        raise EnsembleKitError("Cannot write the output: it is redirected to an input. Choose another name.")
+
+
 @contextlib.contextmanager
 def atomic_write(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` in one step if the block succeeds.

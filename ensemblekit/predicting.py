@@ -11,7 +11,7 @@ from ensemblekit.arrays import Array, Floats, Ints
 from ensemblekit.data import Drift, Schema, write_table
 from ensemblekit.data.sources import is_partitioned
 from ensemblekit.errors import DataError
-from ensemblekit.files import PathLike, check_destination
+from ensemblekit.files import PathLike, check_destination, check_standard_output
 from ensemblekit.model import TrainedModel
 from ensemblekit.table import Table
 from ensemblekit.threads import thread_budget
@@ -42,7 +42,9 @@ def predict(
         A sentence for each way in which the rows are unlike the training rows.
     """
     model, drift = as_model(model), Drift()
-    if out is not None:
+    if out is None:
+        check_standard_output([data, model.file])
+    else:
         check_destination(out, [data, model.file])
 
     def batches() -> Iterator[dict[str, Array]]:

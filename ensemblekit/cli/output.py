@@ -91,6 +91,18 @@ def progress_bar(title: str) -> Iterator[list[Callback]]:
         yield [draw] if sys.stderr.isatty() else []
 
 
+@contextlib.contextmanager
+def spinner(title: str) -> Iterator[None]:
+    """Show a terminal that work of no known length is going on."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status(title, spinner="line"):
+        yield
+
+
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return "undefined" if math.isnan(value) else f"{value:.6g}"

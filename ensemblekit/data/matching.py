@@ -39,7 +39,8 @@ def match_columns(
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names[:10]) + (", ..." if len(names) > 10 else "")
+    more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
+    return ", ".join(f"`{name}`" for name in names[:10]) + more
 
 
 def _layouts(rules: list[ColumnRule]) -> list[list[ColumnRule]]:

@@ -49,6 +49,9 @@ class LabelledRows:
         _require(values > 0, values, "weight", "must not be negative", self.parser)
         return values
 
+    def has_dated_times(self) -> bool:
+        return "time" in self.roles and _is_dated(self.roles["time"], self.parser)
+
     def table(self, values: Array, features: tuple[Feature, ...]) -> Table:
         roles, titles, parser = self.roles, self.titles, self.parser
         groups = _read_groups(titles["group"], roles["group"], parser) if "group" in roles else None
@@ -142,9 +145,12 @@ def read_exposure(name: str, column: Column, parser: Parser) -> Floats:
     return values
 
 
+def _is_dated(column: Column, parser: Parser) -> bool:
+    return notation_of(column, parser) is DATES if isinstance(column, Coded) else column.dtype.kind == "M"
+
+
 def _read_times(name: str, column: Column, parser: Parser) -> Floats:
-    dated = notation_of(column, parser) is DATES if isinstance(column, Coded) else column.dtype.kind == "M"
-    return read_numbers("time", name, column, parser, DATES if dated else NUMBERS)
+    return read_numbers("time", name, column, parser, DATES if _is_dated(column, parser) else NUMBERS)
 
 
 def _read_groups(name: str, column: Column, parser: Parser) -> Ints:

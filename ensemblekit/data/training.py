@@ -1,6 +1,6 @@
 """Reading training data: the one time that columns get their types."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,10 +38,12 @@ def read_training(
     positions = _find_roles(source, named, arrays)
     rules = _find_unused(source, options, named, positions)
     declared = _find_declared(source, options)
+    # The time's column is read as any other is, and stays a feature if it holds dates or is given a type.
+    clock = {j: rules.pop(j) for j in _possible_clock(source, options, positions)}
     free = [j for j in range(source.width) if j not in rules]
 
     # A matrix of numbers is the table already.
-    as_is = not (rules or declared or options.missing) and source.matrix is not None
+    as_is = not (rules or clock or declared or options.missing) and source.matrix is not None
     wanted: dict[int, Want] = {j: "cells" if declared.get(j) == "category" else "values" for j in free}
     rows = read_labelled(source, {} if as_is else wanted, positions, arrays, options)
     if len(rows.roles["target"]) < 2:
@@ -54,13 +56,15 @@ def read_training(
     )
     weights, notes = rows.weights(), rows.notes
     if len(kinds) > 1:
-        notes.append(_task_note(rows.titles["target"], target))
+        notes.append(_task_note(rows.titles["target"], target, "exposure" in rows.roles))
 
     if as_is and source.matrix is not None:
         columns = tuple(ColumnRule(name, "number") for name in source.names.names)
         values = source.matrix if rows.origin.rows is None else source.matrix[rows.origin.rows]
     else:
-        rules |= _infer_rules(source, rows, declared)
+        if not rows.has_dated_times():
+            rules |= {j: rule for j, rule in clock.items() if j not in declared}
+        rules |= _infer_rules(source, rows, declared, rules)
         columns = tuple(rules[j] for j in range(source.width))
         values = _encode(columns, rows)
 
@@ -118,7 +122,10 @@ def _find_roles(source: Source, named: Mapping[str, str], arrays: Mapping[str, A
             f"`{name}`" for name in (names if len(names) <= 50 else [*names[:45], *names[-5:]])
         )
         more = f", and {len(names) - 50:,} more" if len(names) > 50 else ""
-        raise DataError(f"Say which column of {source.title} is the target. Its columns are {listed}{more}.")
+        raise DataError(
+            f"Say which column of {source.title} is the target, with --target or `target`. "
+            f"Its columns are {listed}{more}."
+        )
     positions = {
         role: source.names.position(name, f" for the {role}")
         for role, name in named.items()
@@ -144,6 +151,13 @@ def _find_unused(
     return rules
 
 
+def _possible_clock(source: Source, options: DataOptions, positions: Mapping[str, int]) -> list[int]:
+    """Return the time's column, unless it is dropped or has another role."""
+    others = [j for role, j in positions.items() if role != "time"]
+    others += [j for name in options.drop for j in source.names.matches(name)]
+    return [j for role, j in positions.items() if role == "time" and j not in others]
+
+
 def _find_declared(source: Source, options: DataOptions) -> dict[int, Use]:
     declared: dict[int, Use] = {}
     for option, use in _DECLARED.items():
@@ -155,9 +169,13 @@ def _find_declared(source: Source, options: DataOptions) -> dict[int, Use]:
     return declared
 
 
-def _infer_rules(source: Source, rows: LabelledRows, declared: Mapping[int, Use]) -> dict[int, ColumnRule]:
+def _infer_rules(
+    source: Source, rows: LabelledRows, declared: Mapping[int, Use], settled: Container[int]
+) -> dict[int, ColumnRule]:
     rules = {}
     for j, column in rows.columns.items():
+        if j in settled:
+            continue
         name = source.names.names[j]
         source.names.position(name)  # refuses a duplicate
         header = source.headers[j] if source.headers else None
@@ -177,7 +195,9 @@ def _encode(rules: tuple[ColumnRule, ...], rows: LabelledRows) -> Array:
     return Encoder(rules).matrix(columns, rows.parser)
 
 
-def _task_note(name: str, target: Classes | Numbers) -> str:
+def _task_note(name: str, target: Classes | Numbers, exposed: bool) -> str:
+    if exposed:
+        return f"Took the task to be regression, since `{name}` has an exposure."
     if isinstance(target, Classes):
         took = f"classification, since `{name}` has {len(target.labels):,} distinct values"
         numeric = all(label.lstrip("-").removesuffix(".0").isdigit() for label in target.labels)

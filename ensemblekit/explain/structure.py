@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import attrs
 import numpy as np
 
 from ensemblekit.arrays import Floats
@@ -26,6 +27,12 @@ _MOST_LEAVES_ALONE, _MOST_LEAVES_AMONG = 64, 8  # for a tree to be printed as ru
 _MOST_LABELS = 12
 
 
+@attrs.frozen
+class _Words:
+    labels: Sequence[str]  # empty where the outputs are not classes
+    whole: set[str]  # the features in which training saw no gap
+
+
 def describe(model: Any, *, members: int = MEMBERS) -> str:
     """Return a model's task, structure, columns and spec as text. Small trees appear as rules.
 
@@ -40,11 +47,25 @@ def describe(model: Any, *, members: int = MEMBERS) -> str:
     cells = [(name, use, f"{gains[name]:6.1%} of the gain" if name in gains else "") for name, use in columns]
     sections = {
         "Structure": structure(model, members),
+        **_short_tables(model),
         "Columns": _aligned(cells),
         "Spec": map(printable, model.spec.to_yaml().splitlines()),
     }
     blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items()]
     return "\n\n".join([task_of(model), *blocks])
+
+
+def _short_tables(model: TrainedModel) -> dict[str, list[str]]:
+    """Return what the fit has to say in a few rows, such as its decision thresholds."""
+    tables = {}
+    for title, table in model.fitted.diagnostics().items():
+        rows = list(islice(zip(*table.values(), strict=True), _MOST_LABELS + 1))
+        if 0 < len(rows) <= _MOST_LABELS:
+            cells = [
+                [f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows
+            ]
+            tables[printable(title)] = _aligned([list(table), *cells])
+    return tables
 
 
 def task_of(model: TrainedModel) -> str:
@@ -57,38 +78,41 @@ def task_of(model: TrainedModel) -> str:
 
 
 def structure(model: TrainedModel, members: int = MEMBERS) -> list[str]:
-    lines = _outline(model.fitted, model.schema.labels, members, _MOST_LEAVES_ALONE)
+    schema = model.schema
+    whole = {each.name for each, gaps in zip(schema.features, schema.profile.gaps, strict=True) if not gaps}
+    lines = _outline(model.fitted, _Words(schema.labels, whole), members, _MOST_LEAVES_ALONE)
     return [printable(line) for line in islice(lines, 100 * (members + 1))]  # nesting multiplies lines
 
 
-def _outline(model: Model, labels: Sequence[str], members: int, most_leaves: int) -> Iterator[str]:
-    """Yield a heading, then indented details. `labels` is empty where the outputs are not classes."""
+def _outline(model: Model, words: _Words, members: int, most_leaves: int) -> Iterator[str]:
+    """Yield a heading, then indented details."""
     while isinstance(model, Encoded):
         model = model.model
     if isinstance(model, EnsembleModel):
-        yield from _ensemble(model, labels, members)
+        yield from _ensemble(model, words, members)
     elif isinstance(model, FoldAverage):
-        lines = _outline(model.models[0], labels, members, most_leaves)
+        lines = _outline(model.models[0], words, members, most_leaves)
         yield f"mean of {len(model.models)} folds' models, of which the first is: {next(lines)}"
         yield from lines
     elif (trees := model.trees()) is not None:
-        yield from _trees(trees, labels, most_leaves)
+        yield from _trees(trees, words, most_leaves)
     else:
         yield re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(model).__name__).lower()
 
 
-def _ensemble(model: EnsembleModel, labels: Sequence[str], shown: int) -> Iterator[str]:
+def _ensemble(model: EnsembleModel, words: _Words, shown: int) -> Iterator[str]:
     recipe, members = model.recipe, model.record.members
     parts = {"updater": recipe.updater, "combiner": recipe.combiner, "loss": recipe.loss}
     named = ", ".join(f"{role} {name_of(part)}" for role, part in parts.items() if part is not None)
     yield f"ensemble of {counted(len(members), 'member')}: {named}"
-    yield f"  stopped because {model.stop_reason}"
-    if recipe.updater.member_kind(recipe.kind) != "classification":
-        labels = ()
+    if recipe.rounds != 1:
+        yield f"  stopped because {model.stop_reason}"
+    of_classes = recipe.updater.member_kind(recipe.kind) == "classification"
     weights = recipe.combiner.member_weights(model.combined, model.record)
     for number, (member, weight) in enumerate(zip(members[:shown], weights, strict=False), start=1):
         # A member of no weight, such as a gate, may have classes of its own.
-        lines = _outline(member.model, labels if weight else (), _NESTED_MEMBERS, _MOST_LEAVES_AMONG)
+        own = words if of_classes and weight else attrs.evolve(words, labels=())
+        lines = _outline(member.model, own, _NESTED_MEMBERS, _MOST_LEAVES_AMONG)
         yield f"  member {number}, weight {weight:.4g}: {next(lines)}"
         yield from (f"  {line}" for line in lines)
     if len(rest := weights[shown:]):
@@ -96,7 +120,7 @@ def _ensemble(model: EnsembleModel, labels: Sequence[str], shown: int) -> Iterat
         yield f"  and {len(rest):,} more, of weight {low if low == high else f'{low} to {high}'}"
 
 
-def _trees(trees: Trees, labels: Sequence[str], most_leaves: int) -> Iterator[str]:
+def _trees(trees: Trees, words: _Words, most_leaves: int) -> Iterator[str]:
     features = trees.nodes["feature"]
     leaves = int(np.count_nonzero(features == LEAF))
     heading = f"{'tree' if trees.count == 1 else f'{trees.count:,} trees'} with {leaves:,} "
@@ -107,10 +131,14 @@ def _trees(trees: Trees, labels: Sequence[str], most_leaves: int) -> Iterator[st
         return
 
     def verdict(shares: Floats) -> str:
-        return f"{labels[int(shares.argmax())]} ({shares.max():.1%})"
+        return f"{words.labels[int(shares.argmax())]} ({shares.max():.1%})"
 
     yield heading
-    gives_classes = trees.is_single and len(labels) == len(trees.base)
+    nodes = trees.nodes.copy()  # or rules would say "or missing" of columns that had no gaps
+    whole = [j for j, each in enumerate(trees.features) if each.name in words.whole]
+    nodes["gaps_left"][np.isin(features, whole)] = False
+    trees = attrs.evolve(trees, nodes=nodes)
+    gives_classes = trees.is_single and len(words.labels) == len(trees.base)
     yield from (f"  {line}" for line in trees.rules(verdict if gives_classes else None))
 
 

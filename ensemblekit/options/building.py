@@ -102,13 +102,20 @@ def check_names(cls: type, given: Collection[Any], *, complete: bool = True) -> 
     options = options_of(cls)
     for name in given:
         if name not in options:
-            hint = suggest(str(name).lower(), options) or " It has none."
+            hint = _misplaced(str(name), options) or suggest(str(name).lower(), options) or " It has none."
             if "__attrs_attrs__" not in vars(cls) and name in vars(cls).get("__annotations__", ()):
                 hint = f" To make it one, put `@attrs.frozen` above `class {cls.__name__}`."
             raise OptionError(f"{_title(cls)} has no option `{name}`.{hint}", (str(name),))
     for name, option in options.items() if complete else ():
         if option.required and name not in given:
             raise OptionError(f"{_title(cls)} needs `{name}`.")
+
+
+def _misplaced(name: str, options: Mapping[str, Option]) -> str:
+    """Say which of these options holds parts that do have an option of this name."""
+    roles = {entry.role.__name__.lower() for entry in registry.entries() if name in options_of(entry.part)}
+    places = [f"`{role}`" for role in options if role in roles]
+    return f" It belongs under {' or '.join(places)}, beside a `type`." if places else ""
 
 
 def build(cls: type[T], given: Mapping[Any, Any]) -> T:
@@ -144,6 +151,12 @@ class Named(Form):
             return value
         given = dict(value) if isinstance(value, Mapping) else {"type": value}
         name = given.pop("type", None)
+        if isinstance(name, str) and self._is_method(name):
+            from ensemblekit.spec import as_spec
+
+            model = as_spec(str(name)).model
+            own = {key: getattr(model, option.field.name) for key, option in options_of(type(model)).items()}
+            return build(type(model), own | given)
         return build(self._untyped(given) if name is None else self._find(name), given)
 
     def schema(self, definitions: dict[str, Any]) -> dict[str, Any]:
@@ -157,6 +170,15 @@ class Named(Form):
         noun = self.base.__name__.lower()
         return f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
 
+    def _methods(self) -> list[str]:
+        """Return the bundled specs, which serve as learners too."""
+        from ensemblekit.spec import bundled_specs
+
+        return list(bundled_specs()) if self.base is Learner else []
+
+    def _is_method(self, name: str) -> bool:
+        return all(entry.name != name for entry in registry.entries(self.base)) and name in self._methods()
+
     def _find(self, name: Any) -> type[Part]:
         if isinstance(name, type) and issubclass(name, self.base):
             return name
@@ -165,7 +187,13 @@ class Named(Form):
         try:
             return registry.find(self.base, name, getattr(name, "package", None))
         except SpecError as error:
-            raise OptionError(str(error), ("type",)) from None
+            message = str(error)
+            near = difflib.get_close_matches(name.lower(), self._methods(), 1, 0.8)
+            if near and near[0] != name:
+                message = f"There is no learner `{name}`. Did you mean `{near[0]}`?"
+            elif self.base is Learner and name.endswith((".yaml", ".yml")):
+                message = f"A spec cannot name another's file. Copy the `model` of {shown(name)} here."
+            raise OptionError(message, ("type",)) from None
 
     def _untyped(self, given: Mapping[Any, Any]) -> type[Part]:
         """Return the class of a mapping with no `type`, or say what was probably meant."""
@@ -195,6 +223,10 @@ class Named(Form):
             choices += [mapping] if mapping["required"] else [name, mapping]
             if names[1] != f"{registry.OWN_PACKAGE}:ensemble" and entry.part is not self.base:
                 mapping["required"] = ["type", *mapping["required"]]
+            elif methods := [method for method in self._methods() if self._is_method(method)]:
+                name = {"enum": methods, "description": "A bundled spec."}
+                properties = mapping["properties"] | {"type": name}
+                choices += [name, mapping | {"properties": properties, "required": ["type"]}]
         return choices
 
 

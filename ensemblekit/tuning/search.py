@@ -8,7 +8,16 @@ from typing import Any
 import attrs
 
 from ensemblekit import evaluation
-from ensemblekit.comparing import Answers, Comparison, OutOfTime, choose_metrics, cost, cross_fit, rank
+from ensemblekit.comparing import Comparison, choose_metrics, cost, rank
+from ensemblekit.cross_fitting import (
+    HELD_OUT_SHARE,
+    Answers,
+    OutOfTime,
+    answers_of,
+    check_folds,
+    cross_fit,
+    splits_for,
+)
 from ensemblekit.data import Dataset
 from ensemblekit.errors import DataError, EnsembleKitError, SpecError
 from ensemblekit.executor import use_cluster
@@ -103,7 +112,7 @@ def tune(
     """
     budget = _Budget(TRIALS if trials is None and seconds is None else trials, seconds)
     deadline = None if budget.seconds is None else time.time() + budget.seconds
-    evaluation.check_folds(folds)
+    check_folds(folds)
     if on_trial is not None and not callable(on_trial):
         raise EnsembleKitError(f"`on_trial` must be callable, but {on_trial!r} is not.")
     spec = as_spec(spec).override(seed=seed)
@@ -113,30 +122,23 @@ def tune(
         spec, dataset = read_for_spec(attrs.evolve(spec, tune={}), data, target, **options)
         ranking, metrics = choose_metrics([spec], dataset.schema.kind, metric)
         job = job_for(spec, dataset)
-        seen, _ = last = hold_out(job, evaluation.HELD_OUT_SHARE, derive_seed(spec.seed, -7))
-        splits = [(seen[a], seen[b]) for a, b in evaluation.splits_for(spec, job.take(seen), folds)]
+        seen, _ = last = hold_out(job, HELD_OUT_SHARE, derive_seed(spec.seed, -7))
+        splits = [(seen[a], seen[b]) for a, b in splits_for(spec, job.take(seen), folds)]
         search = _Search(spec, dataset, splits, metrics[ranking], proposer)
         with use_cluster(client):
-            untuned, tried = _answers(spec, dataset, [last]), []
+            untuned, tried = answers_of(job, dataset, [last]), []
             for trial in search.run(budget.trials or math.inf, deadline):
                 tried.append(trial)
                 if on_trial is not None:
                     on_trial(trial)
             best = min(tried, key=lambda trial: cost(search.metric, trial.score))
             found = spec.override(best.values)
-            tuned = _answers(found, dataset, [last]) if best.values else untuned
+            tuned = answers_of(job_for(found, dataset), dataset, [last]) if best.values else untuned
         held_out = rank(dataset, [last], {"untuned": untuned, "tuned": tuned}, ranking, metrics)
     notes = list(dataset.notes)
     if failures := [trial.error for trial in tried if trial.error]:
         notes.append(f"{len(failures):,} of {len(tried):,} trials failed. The first: {failures[0]}")
     return Tuning(found, best, held_out, tuple(tried), space, tuple(notes))
-
-
-def _answers(spec: Spec, dataset: Dataset, splits: Sequence[Split]) -> Answers:
-    (answers,) = cross_fit(dataset, [job_for(spec, dataset)], splits)
-    if isinstance(answers, EnsembleKitError):
-        raise answers
-    return answers
 
 
 @attrs.frozen
@@ -149,7 +151,8 @@ class _Search:
 
     def run(self, most: float, deadline: float | None) -> Iterator[Trial]:
         """Yield the spec as given, and then further trials until the budget or the space is used up."""
-        score = _answers(self.spec, self.dataset, self.splits).measure(self.dataset, self.metric)
+        as_given = answers_of(job_for(self.spec, self.dataset), self.dataset, self.splits)
+        score = as_given.measure(self.dataset, self.metric)
         if math.isnan(score):
             raise DataError(f"These rows leave `{name_of(self.metric)}` undefined. Choose another metric.")
         yield Trial(done := 1, {}, score)

@@ -135,7 +135,7 @@ def test_rows_set_aside_leave_no_trace(orders, read, file, assert_same):
 
 def test_roles_are_not_features(read):
     roles = {"weight": [1, 2, 3], "exposure": [0.5, 1, 2], "group": ["u", "t", "u"]}
-    roles["time"] = ["1970-01-02", "1970-01-01", "1970-01-03"]
+    roles["time"] = [86_400, 0, 172_800]
     data = {"a": [1, 2, 3], "y": [0, 1, 2]}
     for dataset in (read(data | roles, **{role: role for role in roles}), read(data, given=roles)):
         assert [feature.name for feature in dataset.table.features] == ["a"]
@@ -174,3 +174,19 @@ def test_only_a_giveaway_is_pointed_out(read):
     assert flagged(X, X[:, 0] + X[:, 1] > 1) == flagged(X, X[:, 0] + X[:, 1]) == []
     assert flagged(np.zeros((400, 1)), np.arange(400) // 200) == []
     assert flagged(X, np.arange(400) == 7) == []
+
+
+@pytest.mark.parametrize(
+    ("times", "options", "features"),
+    [
+        (["1970-01-02", "1970-01-01", "1970-01-03"], {}, ["t", "t.month", "t.day", "t.weekday"]),
+        (["1970-01-02", "1970-01-01", "1970-01-03"], {"drop": ["t"]}, []),
+        ([86_400, 0, 172_800], {}, []),
+        ([86_400, 0, 172_800], {"numeric": ["t"]}, ["t"]),
+    ],
+)
+def test_a_time_is_also_a_feature_if_it_is_a_date_or_is_given_a_type(read, times, options, features):
+    dataset = read({"a": [1, 2, 3], "t": times, "y": [0, 1, 0]}, time="t", **options)
+    assert [feature.name for feature in dataset.table.features] == ["a", *features]
+    assert dataset.table.times.tolist() == [86_400, 0, 172_800]
+    assert dataset.schema.encode({"a": [1]} | ({"t": times[:1]} if features else {})).matrix().shape[0] == 1

@@ -38,3 +38,15 @@ def test_the_command_prints_the_same_and_text_cannot_steer_the_terminal(tmp_path
     printed = capsys.readouterr().out
     assert printed == ek.describe(model) + "\n"
     assert "\x1b" not in printed and r"if a\x1b[2Jb <= 2.5: \x1b[31mred" in printed
+
+
+def test_gaps_are_mentioned_only_where_there_were_some():
+    y = ["cub"] * 4 + ["bear"] * 2
+    for first, rule in [(0, "if age <= 6.5:"), (np.nan, "if age <= 6.5 or missing:")]:
+        assert rule in ek.describe(ek.fit("stump", pd.DataFrame({"age": [first, 1, 2, 3, 10, 11]}), y))
+
+
+def test_a_decision_threshold_is_shown():
+    spec = {"model": {"learner": "stump", "combiner": {"type": "threshold", "at": 0.2}}}
+    text = ek.describe(ek.fit(spec, np.arange(6.0)[:, None], list("aaabbb")))
+    assert "Decision thresholds\n  class  threshold\n  a      0.8\n  b      0.2" in text

@@ -223,3 +223,46 @@ ensemblekit.load("m.ek")
 print({"numba", "pyarrow", "pandas", "scipy", "sklearn", "rich"} & set(sys.modules), file=sys.stderr)
 """
     assert process("-c", script, stdout=subprocess.DEVNULL).stderr == "set()\n"
+
+
+def test_the_moons_figures_come_out_of_a_yaml_spec(run, shared_data):
+    Path("moons.yaml").write_text(
+        "data: {target: y}\n"
+        "model: {learner: stump, updater: {type: samme_r, learning_rate: 0.5}, rounds: 100}"
+    )
+    Path("raw").symlink_to(shared_data / "raw")
+    found = json.loads(run("fit moons.yaml raw/moons_train.csv --test raw/moons_test.csv --json").out)[
+        "metrics"
+    ]
+    assert [found["accuracy"], found["auc"]] == pytest.approx([0.912, 0.9732325819672131], abs=1e-12)
+
+
+def test_a_new_process_gives_the_probabilities_of_python(run, real_table):
+    train, test, target = real_table("adult")
+    train.to_csv("train.csv", index=False)
+    test.to_csv("test.csv", index=False)
+    result = json.loads(run(f"fit gradient_boosting train.csv --target {target} --test test.csv --json").out)
+    assert result["metrics"]["log_loss"] <= 0.28
+    process("-m", "ensemblekit", "predict", "model.ek", "test.csv", "--out", "p.csv", check=True)
+    written = pd.read_csv("p.csv", dtype=str).iloc[:, 1:]
+    np.testing.assert_array_equal(
+        written.map(float), ek.fit("gradient_boosting", train, target).predict_proba(test)
+    )
+
+
+def test_predictions_are_not_appended_to_their_input(run):
+    run(f"{FIT} --out m.ek --no-estimate")
+    before = Path("penguins.csv").read_bytes()
+    with open("penguins.csv", "a") as file:
+        done = process("-m", "ensemblekit", "predict", "m.ek", "penguins.csv", stdout=file)
+    assert done.returncode == 1 and "redirected to an input" in done.stderr
+    assert Path("penguins.csv").read_bytes() == before
+
+
+def test_a_metric_takes_options(run, capsys):
+    run("fit stump penguins.csv --target bill_depth_mm --no-estimate --out m.ek")
+    assert (
+        main(["evaluate", "m.ek", "penguins.csv", "--json", "--metric", "{type: pinball, alpha: 0.9}"]) == 0
+    )
+    expected = ek.evaluate("m.ek", "penguins.csv", metrics=[{"type": "pinball", "alpha": 0.9}])
+    assert json.loads(capsys.readouterr().out)["metrics"]["pinball"] == expected["pinball"]

@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics as sk
 
 import ensemblekit as ek
-from ensemblekit import evaluation
+from ensemblekit import cross_fitting
 
 BOOSTED = {"learner": {"type": "tree", "max_leaves": 4}, "updater": "gradient", "rounds": 10}
 
@@ -53,7 +53,7 @@ def test_folds_obey_groups_and_time(xy):
 
 
 def test_a_large_table_has_one_share_held_out(xy, monkeypatch):
-    monkeypatch.setattr(evaluation, "MOST_ROWS_FOR_FOLDS", 100)
+    monkeypatch.setattr(cross_fitting, "MOST_ROWS_FOR_FOLDS", 100)
     assert ek.cross_validate("stump", *xy, folds=None).rows == 60
 
 
@@ -109,3 +109,25 @@ def test_resuming_any_checkpoint_gives_the_same_model(xy, tmp_path, stopping):
         assert np.array_equal(ek.fit(spec, *xy, resume=earlier).predict(xy[0]), whole.predict(xy[0]))
     with pytest.raises(ek.SpecError, match="its own spec and seed"):
         ek.fit(spec, *xy, resume=saved[0], seed=1)
+
+
+def test_the_baseline_knows_only_the_past():
+    time = np.arange(120.0)
+    result = ek.cross_validate("tree", np.zeros((120, 1)), time, time=time)  # the tree can learn only a mean
+    assert result.baseline["rmse"] == pytest.approx(result["rmse"]) and result.baseline["r2"] < 0
+
+
+def test_a_dated_time_gives_the_model_its_weekdays():
+    days = pd.date_range("2024-01-01", periods=420)
+    frame = pd.DataFrame({"day": days, "shop": 1, "sales": 100.5 + 30 * (days.day_of_week > 4)})
+    assert ek.cross_validate("tree", frame, "sales", time="day")["rmse"] < 1e-6
+
+
+def test_with_an_exposure_an_interval_is_about_the_count(xy):
+    frame = pd.DataFrame({"x": xy[0][:, 0], "years": np.linspace(5, 50, 300)})
+    frame["claims"] = np.random.default_rng(0).poisson(frame.years)
+    model = ek.fit(
+        {"model": {"learner": "stump", "combiner": "conformal"}}, frame, "claims", exposure="years"
+    )
+    (columns,) = ek.predict_batches(model, frame)
+    np.testing.assert_allclose((columns["lower"] + columns["upper"]) / 2, columns["rate"] * frame.years)

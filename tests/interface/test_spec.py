@@ -2,6 +2,7 @@ import contextlib
 import random
 import re
 
+import attrs
 import jsonschema
 import pytest
 import yaml
@@ -198,3 +199,29 @@ def test_any_edit_gives_a_spec_that_round_trips_or_a_spec_error():
             accepted += 1
             assert ek.Spec.from_yaml(spec.to_yaml()) == spec
     assert accepted > 20
+
+
+def test_a_bundled_spec_is_a_learner_whose_options_can_be_replaced():
+    forest = ek.as_spec("random_forest").model
+    assert ek.Spec.from_yaml("model: random_forest").model == forest
+    spec = ek.Spec.from_yaml("model: {learner: {type: random_forest, rounds: 7}, combiner: threshold}")
+    assert spec == ek.as_spec(ek.Ensemble(learner=attrs.evolve(forest, rounds=7), combiner="threshold"))
+    assert (
+        "random_forest" not in spec.to_yaml()
+    )  # a saved spec must not follow later changes to the bundled one
+    for model in ("random_forest", {"type": "random_forest", "rounds": 7}):
+        jsonschema.validate({"model": model}, ek.Spec.json_schema())
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("{learner: random_forrest, combiner: mean}", "Did you mean `random_forest`"),
+        ("{learner: tuned.yaml, combiner: mean}", "Copy the `model`"),
+        ("{learner: tree, updater: gradient, learning_rate: 0.1}", "belongs under `learner` or `updater`"),
+        ("{learner: tree, updater: gradient, max_depth: 2}", "belongs under `learner`,"),
+    ],
+)
+def test_a_misplaced_name_is_pointed_home(model, message):
+    with pytest.raises(ek.SpecError, match=message):
+        ek.Spec.from_yaml(f"model: {model}")

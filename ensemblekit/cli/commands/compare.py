@@ -5,18 +5,16 @@ from collections.abc import Sequence
 import click
 
 import ensemblekit as ek
-from ensemblekit import evaluation
 from ensemblekit.cli import output, shared
+from ensemblekit.cross_fitting import FOLDS
 
 
 @click.command("compare")
 @click.argument("specs", metavar="SPEC...", nargs=-1, required=True)
 @click.option("--data", required=True, metavar="DATA", help="The table, or - for standard input.")
 @shared.target
-@click.option("--metric", metavar="NAME", help="Rank by this metric.")
-@click.option(
-    "--folds", type=click.IntRange(2, 10**6), default=evaluation.FOLDS, metavar="N", help="By default 5."
-)
+@shared.ranking_metric("Rank by this metric.")
+@click.option("--folds", type=click.IntRange(2, 10**6), default=FOLDS, metavar="N", help="By default 5.")
 @shared.settings
 @shared.seed
 @shared.threads
@@ -40,9 +38,10 @@ def command(
     Each SPEC is a bundled spec's name or a YAML file. --set changes all of them.
     """
     named = {name: shared.read_spec(name, settings) for name in specs}
-    result = ek.compare(
-        named, data, target, metric=metric, folds=folds, seed=seed, threads=threads, client=scheduler
-    )
+    with output.spinner("Fitting each spec on each fold"):
+        result = ek.compare(
+            named, data, target, metric=metric, folds=folds, seed=seed, threads=threads, client=scheduler
+        )
     output.note(*result.notes)
     if as_json:
         output.say_json(result.to_dict())

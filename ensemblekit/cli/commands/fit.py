@@ -10,6 +10,7 @@ import click
 import ensemblekit as ek
 from ensemblekit import evaluation, fitting
 from ensemblekit.cli import output, shared
+from ensemblekit.cross_fitting import FOLDS
 from ensemblekit.data import Dataset, write_table
 from ensemblekit.data.columns import counted
 from ensemblekit.executor import use_cluster
@@ -88,7 +89,7 @@ def command(
                 chosen, dataset, validation=watched, callbacks=callbacks, resume=earlier
             )
         seconds = time.perf_counter() - started
-        output.note(f"Fitted {counted(model.rounds, 'round')} in {seconds:.2f} s: {model.stop_reason}.")
+        output.note(_outcome(model, seconds))
         saved = _save(model, out)
 
         figures = None
@@ -126,6 +127,12 @@ def _describe(dataset: Dataset) -> list[str]:
     return lines
 
 
+def _outcome(model: ek.TrainedModel, seconds: float) -> str:
+    if model.ensemble is None or model.ensemble.recipe.rounds == 1:
+        return f"Fitted in {seconds:.2f} s."
+    return f"Fitted {counted(model.rounds, 'round')} in {seconds:.2f} s: {model.stop_reason}."
+
+
 def _read_test(dataset: Dataset, test: str, validation: str | None) -> Dataset | None:
     """Read the test rows before training, so that a fault in them wastes no time."""
     rows = dataset.schema.encode_labelled(test, {})
@@ -158,11 +165,13 @@ def _estimate(
     folds: int | None,
     oof: str | None,
 ) -> evaluation.Evaluation | None:
-    output.note("Fitting again on parts of the rows, for held-out figures.")
+    skipping = "" if oof or folds else " To skip this, give --test FILE or --no-estimate."
+    output.note(f"Fitting again on parts of the rows, only for held-out figures.{skipping}")
     try:
-        figures = evaluation.estimate(
-            spec, dataset, metrics, folds or (evaluation.FOLDS if oof else None), validation
-        )
+        with output.spinner("Measuring"):
+            figures = evaluation.estimate(
+                spec, dataset, metrics, folds or (FOLDS if oof else None), validation
+            )
     except ek.DataError as error:
         if oof or folds:
             raise

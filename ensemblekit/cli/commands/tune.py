@@ -22,7 +22,7 @@ from ensemblekit.spec.plain import files_in, to_plain
 )
 @click.option("--trials", type=int, metavar="N", help="Try at most this many specs. Without --seconds, 40.")
 @click.option("--seconds", type=float, metavar="S", help="Stop searching after this long.")
-@click.option("--metric", metavar="NAME", help="Search for the best of this metric.")
+@shared.ranking_metric("Search for the best of this metric.")
 @click.option(
     "--folds", type=click.IntRange(2, 10**6), metavar="N", help="Score each trial in this many folds."
 )
