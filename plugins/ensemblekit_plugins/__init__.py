@@ -32,7 +32,6 @@ from ensemblekit_plugins.updaters.each import Each
 from ensemblekit_plugins.updaters.em import Em
 from ensemblekit_plugins.updaters.gradient import Gradient, LogitBoost
 from ensemblekit_plugins.updaters.hard_rows import HardRows
-from ensemblekit_plugins.updaters.reweighting import Reweighting
 from ensemblekit_plugins.updaters.stagewise import Stagewise
 from ensemblekit_plugins.updaters.viola_jones import ViolaJones
 
@@ -68,7 +67,6 @@ __all__ = [
     "RandomFeatures",
     "Ranks",
     "Rejection",
-    "Reweighting",
     "Samme",
     "SammeR",
     "Saved",

@@ -1,21 +1,18 @@
-"""AdaBoost and its family. Each round fits a member to weighted rows, then:
-
-1. its error e is the weight of the rows that it gets wrong;
-2. its vote alpha follows from e;
-3. each row's weight is multiplied by exp(-alpha * margin), where the margin is y G(x) for two classes;
-4. the weights are divided by their sum, Z.
-
-A rule of the family says only what the vote is, and what a member's answer contributes to the scores.
-"""
+"""AdaBoost and its family. A new rule overrides `vote`, `reweigh` or `class_scores`, and nothing else."""
 
 import math
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
 
+import ensemblekit as ek
 from ensemblekit import Floats
 from ensemblekit_plugins.combiners.sums import whole_vote
-from ensemblekit_plugins.updaters.reweighting import Reweighting
+from ensemblekit_plugins.updaters.reweighting import Margins, Reweighting, Weights
+
+_TINY = 2.0**-52
+_SURE = 1e-6  # a mean exponential loss below which further rounds change no probability that matters
 
 
 @attrs.frozen(kw_only=True)
@@ -24,16 +21,52 @@ class AdaBoost(Reweighting):
 
     many_classes = False
 
+    def update(self, state: Weights, fitted: Sequence[ek.Fitted]) -> ek.Round:
+        answers = state.answers_of(fitted[0])
+
+        # 1. The error is the weight of the rows that the member gets wrong.
+        error = answers.error(state.weights)
+        edge = 1 - 1 / answers.classes - error
+        if edge < 1e-12 and not self.needs_probabilities:
+            return ek.Round(stop=f"a member was no better than guessing: its weighted error was {error:.4g}")
+
+        # 2. Its vote follows from its error.
+        alpha = self.learning_rate * self.vote(min(error or _TINY, 1 - _TINY), answers.classes)
+        if error == 0 and not self.needs_probabilities:
+            alpha += state.votes  # in place of an infinite vote, one that outweighs all the others
+        state.votes += alpha
+
+        # 3. Rows that it gets wrong gain weight, and the others lose it.
+        weights = self.reweigh(state, answers.margins(alpha * self.class_scores(answers.distinct)))
+
+        # 4. The weights are divided by their mean, Z.
+        z = state.normalise(weights)
+
+        notes = {"error": error, "edge": edge, "alpha": alpha}
+        if answers.classes == 2 and type(self).reweigh is AdaBoost.reweigh:  # or the Z bound nothing
+            notes |= {"z": z, "bound": state.bound}
+        # A member that adds its confidence may be right on every row, yet leave the model unsure of them.
+        perfect = error == 0 and (not self.needs_probabilities or state.bound < _SURE)
+        stop = "a member made no mistakes" if perfect else None
+        return ek.Round((ek.Member(fitted[0].model, alpha),), notes=notes, stop=stop)
+
     def vote(self, error: float, classes: int) -> float:
+        """Return alpha, for a member with this weighted error."""
         return 0.5 * math.log((1 - error) / error)
+
+    def reweigh(self, state: Weights, margins: Margins) -> Floats:
+        """Return the rows' next weights as a new array, on any scale."""
+        return state.weights * margins.map(lambda margin: np.exp(-margin))
 
     def class_scores(self, probabilities: Floats) -> Floats:
         return 2 * whole_vote(probabilities) - 1
 
 
 @attrs.frozen(kw_only=True)
-class Samme(Reweighting):
+class Samme(AdaBoost):
     """AdaBoost for any number of classes: a member need only beat guessing (Zhu, Rosset, Zou and Hastie)."""
+
+    many_classes = True
 
     def vote(self, error: float, classes: int) -> float:
         return math.log((1 - error) / error) + math.log(classes - 1)
@@ -43,23 +76,29 @@ class Samme(Reweighting):
 
 
 @attrs.frozen(kw_only=True)
-class SammeR(Reweighting):
+class SammeR(AdaBoost):
     """Real AdaBoost for any number of classes: members add log-probabilities in place of votes."""
 
+    many_classes = True
     needs_probabilities = True
 
+    def vote(self, error: float, classes: int) -> float:
+        return 1.0
+
     def class_scores(self, probabilities: Floats) -> Floats:
-        logs = np.log(probabilities.clip(2.0**-52))
+        logs = np.log(probabilities.clip(_TINY))
         centred: Floats = logs - logs.mean(axis=1, keepdims=True)
         return centred
 
 
 @attrs.frozen(kw_only=True)
-class Gentle(Reweighting):
+class Gentle(AdaBoost):
     """Gentle AdaBoost, for two classes: steps of at most one (Friedman, Hastie and Tibshirani 2000)."""
 
-    many_classes = False
     needs_probabilities = True
+
+    def vote(self, error: float, classes: int) -> float:
+        return 1.0
 
     def class_scores(self, probabilities: Floats) -> Floats:
         return 2 * probabilities - 1

@@ -1,40 +1,91 @@
-"""The steps that every AdaBoost rule shares."""
+"""The bookkeeping behind AdaBoost: the rows' weights, a member's answers, and the jobs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import attrs
 import numpy as np
 
 import ensemblekit as ek
-from ensemblekit import Floats
+from ensemblekit import Floats, Ints
 from ensemblekit_plugins.combiners.sums import whole_vote
 from ensemblekit_plugins.diagnostics import boosting_tables
 from ensemblekit_plugins.losses.classification import Exponential
 from ensemblekit_plugins.updaters.sampling import balancing_chances, draw_rows
 
 LIGHTEST = 1e-150  # no weight reaches zero, so every row can come back
+_WIDEST = 300.0  # of margins, so that no product of a weight and an exponential overflows or vanishes
+
+
+@attrs.frozen(eq=False)
+class Margins:
+    """How far a member moves each row towards its own class: for two classes, alpha * y * G(x)."""
+
+    distinct: Floats
+    cells: Ints  # each row's place in `distinct`
+
+    def map(self, function: Callable[[Floats], Floats]) -> Floats:
+        """Return, for each row, an elementwise function of its margin."""
+        return function(self.distinct).take(self.cells)
+
+
+@attrs.frozen(eq=False)
+class Answers:
+    """A tree has few answers, so all is worked out by answer and class, and then looked up for each row."""
+
+    distinct: Floats  # (answers, classes) probabilities
+    cells: Ints  # each row's answer * classes + its class
+
+    @property
+    def classes(self) -> int:
+        return int(self.distinct.shape[1])
+
+    def error(self, weights: Floats) -> float:
+        wrong = 1 - whole_vote(self.distinct)
+        return float(np.einsum("i,i", weights, wrong.take(self.cells)) / len(weights))
+
+    def margins(self, scores: Floats) -> Margins:
+        return Margins((scores - scores.mean(axis=1, keepdims=True)).clip(-_WIDEST, _WIDEST), self.cells)
 
 
 @attrs.define(eq=False)
 class Weights(ek.State):
     weights: Floats  # of mean one
+    first: Floats = attrs.Factory(lambda self: self.weights, takes_self=True)  # as they were before any round
     bound: float = 1.0  # the product of the Z
     votes: float = 0.0
+    _totals: Floats | float = 0.0
+
+    def answers_of(self, member: ek.Fitted) -> Answers:
+        job = self.task.job
+        assert isinstance(job.target, ek.Classes)
+        on_all_rows = member if self.tilt is None else ek.Fitted(job, member.model)
+        distinct, answer_of_row = on_all_rows.distinct_outputs()
+        return Answers(distinct, answer_of_row.astype(np.intp) * job.target.outputs + job.target.values)
+
+    def accumulate(self, margins: Margins) -> Floats:
+        """Add a round's margins to those given before, and return each row's total."""
+        self._totals = totals = self._totals + margins.distinct.take(margins.cells)
+        return totals
+
+    def normalise(self, weights: Floats) -> float:
+        """Keep these weights, divided in place by their mean, and return that mean."""
+        mean, least = float(weights.sum()) / len(weights), float(weights.min())
+        if weights.shape != self.weights.shape or not (0 < mean < math.inf and least >= 0):
+            raise ValueError("each row needs a finite weight of at least zero, and some row more than that")
+        weights *= 1 / mean
+        self.weights = weights if least / mean >= LIGHTEST else weights.clip(LIGHTEST)
+        self.bound *= mean
+        return mean
 
     def multiply(self, factors: Floats) -> float:
-        """Multiply the weights by factors of at most one, divide by their mean, and return that mean."""
-        weights = self.weights * factors
-        mean = float(weights.sum()) / len(weights)
-        weights *= 1 / mean
-        self.weights = weights if weights.min() >= LIGHTEST else weights.clip(LIGHTEST)
-        return mean
+        return self.normalise(self.weights * factors)
 
 
 @attrs.frozen(kw_only=True)
 class Reweighting(ek.Updater[Weights]):
-    """The base of the AdaBoost rules: override `class_scores`, and `vote` unless every vote is one.
+    """All of AdaBoost but its round: the options, the first weights, the jobs and the checks.
 
     Options:
         learning_rate: Multiplies every vote.
@@ -47,47 +98,15 @@ class Reweighting(ek.Updater[Weights]):
     combiner = "sum"
     metric = "accuracy"
     keeps_monotone = True
-    many_classes: ClassVar[bool] = True
+    many_classes: ClassVar[bool]
     needs_probabilities: ClassVar[bool] = False  # members add their confidence, so need not beat guessing
 
     def search_space(self) -> ek.SearchSpace:
         return {"learning_rate": ek.Span(0.02, 1.5, log=True)}
 
-    def vote(self, error: float, classes: int) -> float:
-        return 1.0
-
     def class_scores(self, probabilities: Floats) -> Floats:
         """Return a member's score for each class, on the scale of log-probabilities."""
         raise NotImplementedError
-
-    def update(self, state: Weights, fitted: Sequence[ek.Fitted]) -> ek.Round:
-        job = state.task.job
-        assert isinstance(job.target, ek.Classes)
-        member = ek.Fitted(job, fitted[0].model) if self.balanced else fitted[0]
-        classes = job.target.outputs
-        # A tree has few answers, so all is worked out by answer and class, and then looked up for each row.
-        answers, answer_of_row = member.distinct_outputs()
-        cells = answer_of_row.astype(np.intp) * classes + job.target.values
-
-        wrong = 1 - whole_vote(answers)
-        error = float(np.einsum("i,i", state.weights, wrong.take(cells)) / len(cells))
-        edge = 1 - 1 / classes - error
-        if edge < 1e-12 and not self.needs_probabilities:
-            return ek.Round(stop=f"a member was no better than guessing: its weighted error was {error:.4g}")
-        alpha = self.learning_rate * self.vote(min(error or 2.0**-52, 1 - 2.0**-52), classes)
-        if error == 0 and not self.needs_probabilities:
-            alpha += state.votes  # in place of an infinite vote, one that outweighs all the others
-        scores = self.class_scores(answers)
-        exponents = -alpha * (scores - scores.mean(axis=1, keepdims=True))
-        top = float(exponents.max())
-        z = state.multiply(np.exp(exponents - top).clip(LIGHTEST).take(cells)) * math.exp(min(top, 700))
-
-        state.bound, state.votes = state.bound * z, state.votes + alpha
-        notes = {"error": error, "edge": edge, "alpha": alpha} | (
-            {"z": z, "bound": state.bound} if classes == 2 else {}
-        )
-        stop = "a member made no mistakes" if error == 0 else None
-        return ek.Round((ek.Member(member.model, alpha),), notes=notes, stop=stop)
 
     def contribution(self, outputs: Floats) -> Floats:
         scores = self.class_scores(outputs)
@@ -104,13 +123,7 @@ class Reweighting(ek.Updater[Weights]):
         tilt = balancing_chances(job) if self.balanced else None
         weights = job.weights if tilt is None else job.weights * tilt[job.target.values]
         weights = weights / weights.mean()
-        return Weights(
-            task,
-            weights,
-            start=np.zeros(1 if classes == 2 else classes),
-            tilt=tilt,
-            favour=tilt,
-        )
+        return Weights(task, weights, start=np.zeros(1 if classes == 2 else classes), tilt=tilt, favour=tilt)
 
     def plan(self, state: Weights, round: int) -> Sequence[ek.Job]:
         task = state.task
