@@ -47,7 +47,7 @@ from ensemblekit.spec import Spec, as_spec
 from ensemblekit.stored import Stored, transient
 from ensemblekit.table import Feature, Table
 from ensemblekit.targets import Classes, Gradients, Kind, Numbers
-from ensemblekit.threads import parallel_map, thread_budget
+from ensemblekit.threads import parallel_map, raise_if_cancelled, thread_budget
 from ensemblekit.training import train
 from ensemblekit.trees import Trees
 
@@ -142,6 +142,7 @@ __all__ = [
     "permutation_importance",
     "predict",
     "predict_batches",
+    "raise_if_cancelled",
     "register",
     "report",
     "shap",

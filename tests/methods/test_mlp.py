@@ -4,8 +4,11 @@ import pytest
 
 import ensemblekit as ek
 from ensemblekit.testing import check_learner
+from ensemblekit.threads import Cancelled, cancel_when
 from ensemblekit_plugins import Mlp
-from ensemblekit_plugins.learners import mlp
+from ensemblekit_plugins.learners.mlp.network import signals_through, softmax
+from ensemblekit_plugins.learners.mlp.targets import Targets
+from ensemblekit_plugins.learners.mlp.trainer import Trainer
 
 random = np.random.default_rng(0)
 X, NEW = random.normal(size=(2, 2000, 4))
@@ -22,18 +25,18 @@ def test_keeps_the_rules_for_learners():
 
 @pytest.mark.parametrize("classes", [True, False])
 def test_gradients_match_finite_differences(classes, monkeypatch):
-    monkeypatch.setattr(mlp, "_WIDEST_WHITENED", 0)
-    targets = mlp._Targets(np.arange(50) % 3, np.full(3, 1 / 3), None if classes else (0.0, 2.0))
+    monkeypatch.setattr("ensemblekit_plugins.learners.mlp.trainer._WIDEST_WHITENED", 0)
+    targets = Targets(np.arange(50) % 3, np.full(3, 1 / 3), None if classes else (0.0, 2.0))
     random = np.random.default_rng(1)
-    trainer = mlp._Trainer([4, 5, 5, 3 if classes else 1], 4, targets, random)
+    trainer = Trainer([4, 5, 5, 3 if classes else 1], 4, targets, random)
     trainer.values += random.normal(0, 0.3, len(trainer.values))
     wanted = targets.wanted(np.arange(50))
     trainer.differentiate(X[:50].astype(np.float32), wanted)
 
     def loss(values):
         scale, layers = trainer._views(values)
-        scores = mlp._signals(X[:50] * scale.T, layers)[-1]
-        return (-wanted * np.log(mlp._softmax(scores)) if classes else (scores - wanted) ** 2 / 2).sum() / 50
+        scores = signals_through(X[:50] * scale.T, layers)[-1]
+        return (-wanted * np.log(softmax(scores)) if classes else (scores - wanted) ** 2 / 2).sum() / 50
 
     nudges = 1e-6 * np.eye(len(trainer.values))
     expected = [(loss(trainer.values + nudge) - loss(trainer.values - nudge)) / 2e-6 for nudge in nudges]
@@ -78,3 +81,11 @@ def test_a_constant_target_and_a_row_alone():
     model = ek.fit(SMALL, X[:300], surface(X[:300]))
     assert model.predict(NEW[7:8])[0] == model.predict(NEW)[7]
     assert model.predict(NEW[:0]).shape == (0,)
+
+
+def test_a_cancelled_fit_stops_within_a_step(monkeypatch):
+    steps = []
+    monkeypatch.setattr(Trainer, "step", lambda *_: steps.append(1))
+    with cancel_when(lambda: len(steps) >= 3), pytest.raises(Cancelled):
+        ek.fit(Mlp(steps=100), X, surface(X))
+    assert len(steps) == 3
