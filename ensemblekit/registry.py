@@ -1,10 +1,12 @@
 """Which class each name stands for, and which package gave it."""
 
 import importlib.util
+import inspect
 import os
 import re
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -86,9 +88,9 @@ class _Registry:
                 found = _offered_by(point.load(), package)
                 self.replace([*self.entries, *(each for each in found if each not in self.entries)])
             except (Exception, SystemExit) as error:
-                self.failures[package] = f"{type(error).__name__}: {error}"
+                self.failures[package] = describe_failure(error, package_name(point.module))
             if point.dist is not None:
-                self.distributions[point.module.partition(".")[0]] = point.dist
+                self.distributions[package_name(point.module)] = point.dist
             self.waiting = [each for each in self.waiting if each is not point]
         self.complete = not self.waiting
 
@@ -109,6 +111,20 @@ def failures() -> dict[str, str]:
 def failures_note() -> str:
     """Return sentences, each with a leading space, about the plugins that could not be loaded."""
     return "".join(f" The plugin {package} failed to load ({why})." for package, why in failures().items())
+
+
+def package_name(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def describe_failure(error: BaseException, package: str) -> str:
+    """Return the exception, and the last line of this package that it passed through."""
+    places = [
+        f" ({Path(frame.f_code.co_filename).name}, line {line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if package_name(frame.f_globals.get("__name__", "")) == package
+    ]
+    return f"{type(error).__name__}: {error}".removesuffix(": ") + "".join(places[-1:])
 
 
 def distribution_of(module: str) -> metadata.Distribution | None:
@@ -134,7 +150,7 @@ def find(base: type[P], name: str, prefer: str | None = None) -> type[P]:
     if len({each.part for each in named}) > 1:
         packages = " and ".join(each.package for each in named)
         choices = " or ".join(f"`{each.package}:{short}`" for each in named)
-        raise SpecError(f"The packages {packages} each have a {role} `{short}`. Write {choices}.")
+        raise SpecError(f"The packages {packages} each have their own {role} `{short}`. Write {choices}.")
     return cast(type[P], named[0].part)
 
 
@@ -183,7 +199,7 @@ def register(plugin: Any, name: str | None = None) -> Any:
     if isinstance(plugin, str):
         return lambda cls: register(cls, plugin)
     module = plugin.__name__ if isinstance(plugin, ModuleType) else getattr(plugin, "__module__", "")
-    package = module.partition(".")[0]
+    package = package_name(module)
     if isinstance(plugin, type) and (role := role_of(plugin)):
         name = name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", plugin.__name__).lower()
         found = [_entry(role, name, plugin, package, plugin)]
@@ -225,7 +241,7 @@ def _register_file(path: Path) -> ModuleType:
         spec.loader.exec_module(module)
     except (Exception, SystemExit) as error:
         del sys.modules[name]
-        raise PluginError(f"The plugin {path} failed to load: {type(error).__name__}: {error}") from error
+        raise PluginError(f"The plugin {path} failed to load: {describe_failure(error, name)}") from error
     if _offered_by(module, name):
         register(module)
     elif not any(each.package == name for each in entries()):
@@ -241,7 +257,7 @@ def _offered_by(plugin: object, package: str) -> list[Entry]:
         manager.check_pending()
         offers = [(role, getattr(manager.hook, f"ensemblekit_{hook}")()) for role, hook in ROLES.items()]
     except Exception as error:
-        raise PluginError(f"A hook of {package} failed: {type(error).__name__}: {error}") from error
+        raise PluginError(f"A hook of {package} failed: {describe_failure(error, package)}") from error
     found = []
     for role, results in offers:
         for offer in results:
@@ -256,8 +272,26 @@ def _entry(role: type[Part], name: object, cls: object, package: str, plugin: ob
         raise PluginError(f"A part's name takes letters, digits, `_`, `-` and `.`, unlike {name!r}.")
     if not (isinstance(cls, type) and issubclass(cls, role)):
         raise PluginError(f"`{name}` must be a subclass of `ek.{role.__name__}`, but is {cls!r}.")
+    if undeclared := _undeclared_options(cls):
+        raise PluginError(
+            f"`{undeclared[0]}` is not an option of `{cls.__name__}`. Put `@attrs.frozen(kw_only=True)` "
+            "directly above the class, or annotate a constant as `ClassVar`."
+        )
     return Entry(role, name, cls, package, plugin)
 
 
+def _undeclared_options(cls: type) -> list[str]:
+    """Return the names that are written like options, but that no decorator has made into fields."""
+    if "__attrs_attrs__" in vars(cls):
+        return []
+    inherited = attrs.fields_dict(cls) if attrs.has(cls) else {}
+    settings = {name for base in cls.__bases__ for name in dir(base) if name not in inherited}
+    return [
+        name
+        for name, kind in inspect.get_annotations(cls).items()
+        if not (name.startswith("_") or name in settings or "ClassVar" in str(kind))
+    ]
+
+
 def _package_of(point: metadata.EntryPoint) -> str:
-    return point.dist.name if point.dist else point.module.partition(".")[0]
+    return point.dist.name if point.dist else package_name(point.module)

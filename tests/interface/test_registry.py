@@ -1,5 +1,6 @@
 import sys
 import types
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -99,6 +100,43 @@ def test_a_part_that_fails_while_a_spec_is_checked_is_named(register):
     register(Faulty)
     with pytest.raises(ek.PluginError, match="`faulty`, from the package"):
         ek.as_spec({"model": {"learner": "faulty", "combiner": "mean"}})
+
+
+def test_a_model_that_fails_is_named_in_place_of_the_part_that_asked_it(xy):
+    class Dividing(ek.Model):
+        def predict(self, table):
+            return 1 / 0
+
+    class DividingLearner(ek.Learner):
+        def fit(self, job):
+            return Dividing()
+
+    line = Dividing.predict.__code__.co_firstlineno + 1
+    message = rf"`Dividing`, from the package .*ZeroDivisionError.*test_registry.py, line {line}"
+    with pytest.raises(ek.PluginError, match=message):
+        ek.fit(ek.Ensemble(learner=DividingLearner(), updater="gradient"), *xy)
+    with pytest.raises(ek.PluginError, match=message):
+        ek.cross_validate(ek.Ensemble(learner=DividingLearner(), combiner="mean"), *xy)
+
+
+def test_a_file_that_fails_to_import_is_reported_with_its_line(tmp_path):
+    (path := tmp_path / "halfway.py").write_text("import json\njson.loads('')\n")
+    with pytest.raises(ek.PluginError, match=r"JSONDecodeError.*\(halfway.py, line 2\)"):
+        ek.register(path)
+
+
+def test_an_option_without_the_decorator_is_refused(register):
+    class Forgetful(PlainSquares):
+        power: float = 2.0
+
+    class Declared(PlainSquares):
+        power: ClassVar[float] = 2.0
+        kinds: tuple = ("regression",)
+
+    with pytest.raises(ek.PluginError, match=r"`power` is not an option of `Forgetful`.*attrs\.frozen"):
+        ek.register(Forgetful)
+    register(Declared)
+    assert ek.create(ek.Loss, "declared") == Declared()
 
 
 def test_a_broken_plugin_breaks_only_the_specs_that_need_it(install):
