@@ -2,6 +2,8 @@
 
 import time
 
+import numpy as np
+
 from ensemblekit.errors import SpecError
 from ensemblekit.files import PathLike, check_destination
 from ensemblekit.monitor import Progress
@@ -15,7 +17,7 @@ class Checkpoint:
     """
 
     def __init__(self, path: PathLike, every: int | None = None) -> None:
-        if every is not None and not (isinstance(every, int) and every >= 1):
+        if every is not None and not (isinstance(every, int | np.integer) and every >= 1):
             raise SpecError(f"`every` must be a whole number of rounds, not {every!r}.")
         check_destination(path)
         self.path, self.every = path, every

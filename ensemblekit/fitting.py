@@ -1,5 +1,6 @@
 """`ek.fit`: from a spec and the user's data to a trained model."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -19,11 +20,16 @@ from ensemblekit.model import TrainedModel
 from ensemblekit.monitor import Callback, Progress
 from ensemblekit.parts.learner import Model
 from ensemblekit.spec import Spec, as_spec
+from ensemblekit.spec.sources import bundled_specs
 from ensemblekit.targets import Classes, Numbers
 from ensemblekit.threads import thread_budget
 from ensemblekit.training import train
 
 _PER_ROW = ("target", "weight", "exposure", "group", "time")
+
+
+class _CallbackFailed(BaseException):
+    """Carries a callback's exception out of the fit, past the handlers that would blame a part for it."""
 
 
 def fit(
@@ -54,10 +60,13 @@ def fit(
         resume: A model of the same spec and data with fewer rounds, to be continued.
         **options: Any key of a spec's `data`. `weight`, `exposure`, `group` and `time` take arrays too.
     """
+    inputs = _input_files(spec, data, validation)
     with thread_budget(threads), use_cluster(client):
         spec, dataset = read_for_spec(spec, data, target, seed=seed, **options)
         held_out = None if validation is None else validation_rows(dataset, validation)
-        return fit_dataset(spec, dataset, validation=held_out, callbacks=callbacks, resume=resume)
+        return fit_dataset(
+            spec, dataset, validation=held_out, callbacks=callbacks, resume=resume, inputs=inputs
+        )
 
 
 def read_for_spec(
@@ -69,6 +78,8 @@ def read_for_spec(
     for name in options:
         if name not in (known := attrs.fields_dict(DataOptions)):
             valid = [*known, "validation", "seed", "threads", "client", "callbacks", "resume"]
+            if name in valid:
+                raise SpecError(f"`{name}` is a keyword of `ek.fit`, but not of this function.")
             raise SpecError(f"There is no keyword `{name}`.{suggest(name, valid)}")
     given = {name: options[name] for name in _PER_ROW if not isinstance(options.get(name, ""), str)}
     resolved = resolved.override(seed=seed, data=options | dict.fromkeys(given))
@@ -86,14 +97,23 @@ def fit_dataset(
     validation: Rows | None = None,
     callbacks: Sequence[Callback] = (),
     resume: TrainedModel | None = None,
+    inputs: tuple[str, ...] = (),
 ) -> TrainedModel:
-    """Train on data that `read_for_spec` has read."""
+    """Train on data that `read_for_spec` has read. The model will refuse to be saved over `inputs`."""
     partitions = dataset.partitions
     job = partitions.summary_job(spec) if partitions else job_for(spec, dataset)
     baseline = baseline_of(job)
 
     def trained(model: Model) -> TrainedModel:
-        return TrainedModel(spec, dataset.schema, model, baseline, dataset.notes)
+        return TrainedModel(
+            spec,
+            dataset.schema,
+            model,
+            baseline,
+            dataset.notes,
+            inputs=inputs,
+            source_rows=dataset.source_rows,
+        )
 
     if not isinstance(callbacks, Iterable):
         callbacks = [callbacks] if callbacks else []
@@ -105,8 +125,12 @@ def fit_dataset(
         callbacks=tuple(_for_user(callback, trained) for callback in callbacks),
         resume=None if resume is None else resume.fitted,
     )
-    with naming_rows(dataset), blame_parts():
-        return trained(partitions.fit(job) if partitions else train(job).model)
+    try:
+        with naming_rows(dataset), blame_parts():
+            return trained(partitions.fit(job) if partitions else train(job).model)
+    except _CallbackFailed as carrier:
+        (error,) = carrier.args
+    raise error
 
 
 def job_for(spec: Spec, dataset: Dataset) -> Job:
@@ -142,6 +166,7 @@ def rows_of(dataset: Dataset) -> Rows:
         weights = None if weights.min() == 1 else weights / weights.mean()
     if exposure is not None and isinstance(target, Numbers):
         target, weights = Numbers(target.values / exposure), exposure * (1 if weights is None else weights)
+        weights = weights / weights.mean()
     return Rows(dataset.table, target, equal_weights(len(dataset.table)) if weights is None else weights)
 
 
@@ -157,7 +182,11 @@ def naming_rows(dataset: Dataset) -> Iterator[None]:
 def validation_rows(dataset: Dataset, validation: Any) -> Rows:
     """Return what `fit` takes as `validation`, read as the training rows were."""
     data, *rest = validation if isinstance(validation, tuple) and validation else (validation,)
-    if len(rest) > 2 or (len(rest) == 2 and not isinstance(rest[1], Mapping)):
+    if isinstance(data, float):
+        raise DataError(
+            "`validation` takes rows. To hold out a share, set `early_stopping.share` in the spec."
+        )
+    if _is_list_of_pairs(data) or len(rest) > 2 or (len(rest) == 2 and not isinstance(rest[1], Mapping)):
         raise DataError("`validation` must be a table, (data, target), or (data, target, {'weight': ...}).")
     given = {**dict(zip(["target"], rest, strict=False)), **(rest[1] if len(rest) == 2 else {})}
     rows = rows_of(dataset.schema.encode_labelled(data, given))
@@ -168,12 +197,28 @@ def validation_rows(dataset: Dataset, validation: Any) -> Rows:
     return rows
 
 
+def _is_list_of_pairs(data: Any) -> bool:
+    """Recognise `[(X, y)]`, which is how other libraries take validation rows."""
+    first = data[0] if isinstance(data, list) and data else None
+    return isinstance(first, tuple) and len(first) == 2 and len(getattr(first[0], "shape", ())) == 2
+
+
+def _input_files(spec: Any, data: Any, validation: Any) -> tuple[str, ...]:
+    given = [data, *(validation[:1] if isinstance(validation, tuple) else [validation])]
+    given += [] if isinstance(spec, str) and spec in bundled_specs() else [spec]
+    paths = [os.path.expanduser(each) for each in given if isinstance(each, str | os.PathLike)]
+    return tuple(os.path.abspath(path) for path in paths if os.path.isfile(path))
+
+
 def _for_user(callback: Callback, trained: Callable[[Model], TrainedModel]) -> Callback:
     if not callable(callback):
         raise EnsembleKitError(f"A callback must be callable, but {callback!r} is not.")
 
     def call(progress: Progress) -> bool | str | None:
-        return callback(attrs.evolve(progress, model=lambda: trained(progress.model())))
+        try:
+            return callback(attrs.evolve(progress, model=lambda: trained(progress.model())))
+        except Exception as error:
+            raise _CallbackFailed(error) from None
 
     return call
 

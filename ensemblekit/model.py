@@ -14,7 +14,8 @@ from ensemblekit.arrays import Array, Floats, Ints
 from ensemblekit.data import Schema
 from ensemblekit.data.sources import is_dask
 from ensemblekit.ensemble_model import EnsembleModel
-from ensemblekit.errors import EnsembleKitError, ModelFileError, PluginError
+from ensemblekit.errors import DataError, EnsembleKitError, ModelFileError, PluginError
+from ensemblekit.files import check_destination
 from ensemblekit.parts.learner import Model
 from ensemblekit.spec import Spec
 from ensemblekit.stored import Stored, transient
@@ -38,12 +39,14 @@ class TrainedModel(Stored):
     baseline: Floats  # the outputs of a model that knows only the training targets
     notes: tuple[str, ...] = ()  # what the fit took the task and the columns to be
     file: str | None = transient()  # where it was loaded from
+    inputs: tuple[str, ...] | None = transient()  # the files that it was fitted from
+    source_rows: Ints | None = transient()  # each training row's place in the data, if some were set aside
 
     def predict(self, data: Any, *, exposure: Any = None) -> Array:
         """Return a label or a number for each row. With an exposure, that is the count, not the rate."""
         if type(data) is not np.ndarray and is_dask(data):
             return self._lazily("predict", data, exposure)
-        table = self.schema.encode(data, exposure)
+        table = self._encode(data, exposure)
         return self._answers(self.outputs(table), table)
 
     def predict_proba(self, data: Any) -> Floats:
@@ -57,14 +60,14 @@ class TrainedModel(Stored):
         """Return the scores before the link. For two classes there is one, positive for the second."""
         if type(data) is not np.ndarray and is_dask(data):
             return self._lazily("decision_function", data, exposure)
-        scores = self.scores(self.schema.encode(data, exposure))
+        scores = self.scores(self._encode(data, exposure))
         if self.schema.kind == "classification" and scores.shape[1] == 2:
             return scores[:, 1] - scores[:, 0]
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def staged_predict(self, data: Any, *, exposure: Any = None) -> Iterator[Array]:
         """Yield the predictions after each round."""
-        table = self.schema.encode(data, exposure)
+        table = self._encode(data, exposure)
         return (self._answers(outputs, table) for outputs in self.staged_outputs(table))
 
     def staged_predict_proba(self, data: Any) -> Iterator[Floats]:
@@ -88,11 +91,12 @@ class TrainedModel(Stored):
         """Write the model, atomically, for `ek.load`."""
         from ensemblekit.model_file import save
 
+        check_destination(path, self.inputs or ())
         save(self, path)
 
     def outputs(self, table: Table) -> Floats:
         """Return (rows, outputs) for a table that `schema` encoded: probabilities, numbers or rates."""
-        return self._run(lambda: self._checked(self.fitted.predict(table), table))
+        return self._run(self._outputs, table)
 
     def scores(self, table: Table) -> Floats:
         """Return (rows, width) for a table that `schema` encoded: the outputs before any link."""
@@ -133,7 +137,7 @@ class TrainedModel(Stored):
     @property
     def classes(self) -> Array | None:
         """The labels, as the user wrote them; None for regression."""
-        return self.schema.classes
+        return None if self.schema.classes is None else self.schema.classes.copy()
 
     @property
     def has_probabilities(self) -> bool:
@@ -186,11 +190,22 @@ class TrainedModel(Stored):
         if self.ensemble is None or (held_out := self.ensemble.out_of_bag) is None:
             raise EnsembleKitError(
                 "This model has no out-of-bag outputs. Give the `bootstrap` updater `out_of_bag: true`."
+                if self.file is None
+                else "A model file holds no out-of-bag outputs. Read them from the model that was fitted."
             )
-        return held_out
+        if self.source_rows is None:
+            return held_out
+        placed = np.full((self.source_rows[-1] + 1, held_out.shape[1]), np.nan)
+        placed[self.source_rows] = held_out
+        return placed
 
     def __repr__(self) -> str:
         return f"<{self.schema.kind} model on {len(self.schema.features)} features: {self.fitted!r}>"
+
+    def _encode(self, data: Any, exposure: Any) -> Table:
+        if exposure is not None and not self.schema.needs_exposure:
+            raise DataError("This model was fitted without an exposure, so it cannot apply one.")
+        return self.schema.encode(data, exposure)
 
     def _lazily(self, method: str, data: Any, exposure: Any = None) -> Array:
         from ensemblekit.cluster.scoring import lazily
@@ -199,7 +214,7 @@ class TrainedModel(Stored):
 
     def _answers(self, outputs: Floats, table: Table) -> Array:
         if (classes := self.schema.classes) is not None:
-            return classes[self.label_codes(outputs)]
+            return classes[self._run(self._decide, outputs)]
         exposure = table.exposure
         return outputs[:, 0] if exposure is None else outputs[:, 0] * exposure
 
@@ -222,6 +237,9 @@ class TrainedModel(Stored):
         if outputs.shape != (wanted := (len(table), len(self.baseline))):
             raise ValueError(f"its outputs have the shape {outputs.shape}, not {wanted}")
         return outputs
+
+    def _outputs(self, table: Table) -> Floats:
+        return self._checked(self.fitted.predict(table), table)
 
     def _scores(self, table: Table) -> Floats:
         scores = self.fitted.scores(table)

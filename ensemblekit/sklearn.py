@@ -11,6 +11,7 @@ import numpy as np
 from ensemblekit.arrays import Array, Floats
 from ensemblekit.data import Dataset
 from ensemblekit.errors import DataError, EnsembleKitError, SpecError, import_extra
+from ensemblekit.explain.importance import gain_shares
 from ensemblekit.fitting import fit_dataset, read_for_spec, validation_rows
 from ensemblekit.model import TrainedModel
 from ensemblekit.options.building import options_of
@@ -47,10 +48,11 @@ class InputError(EnsembleKitError, ValueError):
 
 
 @contextmanager
-def _as_value_errors() -> Iterator[None]:
+def _as_value_errors(also: type[Exception] = DataError) -> Iterator[None]:
+    """Raise our errors about input, and `also`, as both ours and a ValueError."""
     try:
         yield
-    except (DataError, SpecError) as error:
+    except (DataError, SpecError, also) as error:
         raise InputError(str(error)) from error
 
 
@@ -81,7 +83,8 @@ class _Estimator(BaseEstimator):
         vars(self).pop("model_", None)  # if this fit fails, the old model must not answer for new columns
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        X, y = self._checked(X, reset=True), column_or_1d(check_array(y, **_ANY_VECTOR), warn=True)
+        with _as_value_errors(ValueError):
+            X, y = self._checked(X, reset=True), column_or_1d(check_array(y, **_ANY_VECTOR), warn=True)
         validation = options.pop("validation", None)
         training = {name: options.pop(name) for name in ("callbacks", "resume") if name in options}
         options = {"weight": sample_weight, "seed": self._seed(), **options, "task": self._kind}
@@ -90,6 +93,14 @@ class _Estimator(BaseEstimator):
             held_out = None if validation is None else validation_rows(dataset, validation)
             self.model_ = fit_dataset(spec, dataset, validation=held_out, **training)
         return self
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the splits' gain. Only a model made wholly of trees has it."""
+        check_is_fitted(self)
+        if (shares := gain_shares(self.model_)) is None:
+            raise AttributeError("Only a model made wholly of trees has `feature_importances_`.")
+        return np.array([shares.get(rule.name, 0.0) for rule in self.model_.schema.columns])
 
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)
@@ -106,11 +117,12 @@ class _Estimator(BaseEstimator):
         """Check the shape and the columns' names. A frame stays a frame, so that it keeps its types."""
         if not reset:
             check_is_fitted(self)
-        if not hasattr(X, "columns"):
-            X = check_array(
-                X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, estimator=self
-            )
-        return validate_data(self, X, reset=reset, skip_check_array=True)
+        with _as_value_errors(ValueError):
+            if not hasattr(X, "columns"):
+                X = check_array(
+                    X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False, estimator=self
+                )
+            return validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _seed(self) -> int | None:
         if self.random_state is None or isinstance(self.random_state, numbers.Integral):
@@ -173,7 +185,8 @@ class EnsembleClassifier(ClassifierMixin, _Estimator):
             return self.model_.decision_function(X)
 
     def _read(self, X: Any, y: Array, options: dict[str, Any]) -> tuple[Spec, Dataset]:
-        check_classification_targets(y)
+        with _as_value_errors(ValueError):
+            check_classification_targets(y)
         if y.dtype.kind in "biuf":
             spec, dataset = super()._read(X, y, options)
             self.classes_ = np.asarray(dataset.schema.classes, y.dtype)
@@ -199,8 +212,8 @@ class EnsembleRegressor(RegressorMixin, _Estimator):
 
     _kind: Kind = "regression"
 
-    def predict(self, X: Any) -> Floats:
-        """Return each row's number."""
+    def predict(self, X: Any, *, exposure: Any = None) -> Floats:
+        """Return each row's number. `exposure` is for a model that `fit` gave one as an array."""
         X = self._checked(X, reset=False)
         with self._running():
-            return self.model_.predict(X)
+            return self.model_.predict(X, exposure=exposure)

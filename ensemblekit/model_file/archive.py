@@ -33,7 +33,7 @@ _trusted: ContextVar[frozenset[str]] = ContextVar("trusted", default=frozenset()
 
 
 def save(model: TrainedModel, path: PathLike) -> None:
-    """Write a model atomically. The same model always gives the same bytes."""
+    """Write a model atomically. The same fit always gives the same bytes."""
     writer = Writer()
     try:
         writer.add(model)
@@ -58,7 +58,7 @@ def load(path: PathLike, *, trust: Iterable[str] | str = ()) -> TrainedModel:
     """
     if not isinstance(path, str | os.PathLike):
         raise ModelFileError(f"A model is loaded from a path, not from a {type(path).__name__}.")
-    token = _trusted.set(frozenset([trust] if isinstance(trust, str) else trust))
+    token = _trusted.set(frozenset([trust] if isinstance(trust, str) else trust or ()))
     try:
         with _opened(path) as file:
             return attrs.evolve(_read(file), file=str(path))

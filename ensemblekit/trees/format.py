@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.errors import DataError
 from ensemblekit.parts.learner import Model
 from ensemblekit.table import Feature, Table
 
@@ -52,6 +53,8 @@ class Trees(Model):
         return self.count == 1 and self.values.shape[1] == len(self.base) and not self.base.any()
 
     def predict(self, table: Table) -> Floats:
+        if not isinstance(table, Table):
+            raise DataError("A member reads an encoded table: give it `model.schema.encode(data)`.")
         return self._predictor.predict(table)
 
     def trees(self) -> Trees:
@@ -121,24 +124,27 @@ class Trees(Model):
             _require(array.dtype == dtype and array.ndim == dimensions, "an array has the wrong type")
         _require(len(self.values) == size and self.statistics.shape == (size, 2), "arrays differ in length")
         _require(len(roots) == self.count + 1 and roots[0] == 0 and roots[-1] == size, "a root is misplaced")
-        _require((roots >= 0).all() and (np.diff(roots) > 0).all(), "a root is misplaced")
-        room = len(self.base) - self.values.shape[1]
-        _require(((self.first_output >= 0) & (self.first_output <= room)).all(), "an output does not exist")
+        _refuse(roots[1:] <= roots[:-1], "a root is misplaced")
         _require(self.values.shape[1] > 0 and self.features, "there are no outputs or no features")
-        _require(np.isfinite(self.values).all() and np.isfinite(self.base).all(), "a value is not finite")
+        room = len(self.base) - self.values.shape[1]
+        _refuse((self.first_output < 0) | (self.first_output > room), "an output does not exist")
+        _refuse(~np.isfinite(self.values), "a value is not finite")
+        _refuse(~np.isfinite(self.base), "a value is not finite")
 
-        splits = np.flatnonzero(nodes["feature"] != LEAF)
-        feature, left = nodes["feature"][splits], splits + nodes["left"][splits]
-        _require(((feature >= 0) & (feature < len(self.features))).all(), "a feature does not exist")
-        ends = roots[np.searchsorted(roots, splits, side="right")]
-        _require(((left > splits) & (left + 1 < ends)).all(), "a child is outside its tree")
-        parents = np.bincount(np.concatenate([roots[:-1], left, left + 1]), minlength=size)
-        _require((parents == 1).all(), "a node does not have exactly one parent")
-        _require(not np.isnan(nodes["threshold"]).any(), "a threshold is not a number")
-        _require(((nodes["gaps_left"] == 0) | (nodes["gaps_left"] == 1)).all(), "a gap has no side")
+        feature = nodes["feature"]
+        _refuse((feature < LEAF) | (feature >= len(self.features)), "a feature does not exist")
+        (splits,) = (feature != LEAF).nonzero()
+        left = splits + nodes["left"][splits]
+        right, ends = left + 1, roots[roots.searchsorted(splits, side="right")]
+        _refuse((left <= splits) | (right >= ends), "a child is outside its tree")
+        parents = np.bincount(np.concatenate([roots[:-1], left, right]), minlength=size)
+        _refuse(parents != 1, "a node does not have exactly one parent")
+        _refuse(np.isnan(nodes["threshold"]), "a threshold is not a number")
+        _refuse(nodes["gaps_left"] >> 1, "a gap has no side")
         starts = nodes["categories"][nodes["categories"] != NUMERIC].astype(np.int64)
-        _require(((starts >= 0) & (starts < len(sets))).all(), "a set of categories does not exist")
-        _require((starts + sets[starts] < len(sets)).all(), "a set of categories is cut short")
+        if len(starts):
+            _refuse((starts < 0) | (starts >= len(sets)), "a set of categories does not exist")
+            _refuse(starts + sets[starts] >= len(sets), "a set of categories is cut short")
 
     def __repr__(self) -> str:
         leaves = np.count_nonzero(self.nodes["feature"] == LEAF)
@@ -197,3 +203,7 @@ class Trees(Model):
 def _require(holds: object, fault: str) -> None:
     if not holds:
         raise ValueError(f"in a tree, {fault}")
+
+
+def _refuse(faulty: Array, fault: str) -> None:
+    _require(not np.count_nonzero(faulty), fault)  # on a small tree, several times faster than `any`

@@ -137,3 +137,21 @@ def test_a_model_that_has_predicted_can_be_pickled_and_copied(name):
     expected = model.predict_proba(many)
     for twin in (pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
         assert np.array_equal(twin.predict_proba(many), expected)
+
+
+def test_feature_importances_follow_the_users_columns():
+    frame = pd.DataFrame({"id": np.arange(len(Y)), "noise": X[:, 0] * 0, "signal": Y + 0.0})
+    assert EnsembleClassifier(BOOSTER).fit(frame, Y).feature_importances_.tolist() == [0, 0, 1]
+    assert not hasattr(EnsembleClassifier("linear").fit(X, Y), "feature_importances_")
+
+
+def test_the_regressor_takes_an_exposure():
+    regressor = EnsembleRegressor(BOOSTER).fit(X, Y, exposure=np.ones(len(Y)))
+    np.testing.assert_allclose(regressor.predict(X, exposure=2.0), 2 * regressor.predict(X, exposure=1.0))
+
+
+def test_what_scikit_learn_refuses_is_our_error_too():
+    with pytest.raises(ek.EnsembleKitError, match="Unknown label type"):
+        EnsembleClassifier(BOOSTER).fit(X, X[:, 0])
+    with pytest.raises(ek.EnsembleKitError, match="has 2 features"):
+        EnsembleClassifier(BOOSTER).fit(X, Y).predict(X[:, :2])

@@ -1,0 +1,72 @@
+"""What a user meets between `ek.fit` and a served model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ensemblekit as ek
+from ensemblekit_plugins import Bootstrap, Gradient, Tree
+
+BOOSTER = ek.Ensemble(learner=Tree(max_leaves=4), updater=Gradient(), rounds=6)
+X = np.random.default_rng(0).normal(size=(100, 3))
+Y = (X[:, 0] > 0).astype(int)
+
+
+@pytest.mark.parametrize("victim", ["train.csv", "watched.csv", "spec.yaml"])
+def test_a_model_is_never_saved_over_an_input(victim, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("train.csv", "watched.csv"):
+        pd.DataFrame(X).add_prefix("x").assign(y=Y).to_csv(name, index=False)
+    (tmp_path / "spec.yaml").write_text(ek.Spec(BOOSTER).to_yaml())
+    before = (tmp_path / victim).read_bytes()
+
+    def fit(*callbacks):
+        return ek.fit("spec.yaml", "train.csv", "y", validation="watched.csv", callbacks=callbacks)
+
+    with pytest.raises(ek.EnsembleKitError, match="also an input"):
+        fit(ek.Checkpoint(victim, every=np.int64(2)))
+    model = fit()
+    monkeypatch.chdir(tmp_path.parent)
+    with pytest.raises(ek.EnsembleKitError, match="also an input"):
+        model.save(tmp_path / victim)
+    assert (tmp_path / victim).read_bytes() == before
+
+
+def test_a_callbacks_exception_reaches_the_caller_as_it_is():
+    pruned = LookupError("pruned")
+
+    def prune(progress):
+        raise pruned
+
+    with pytest.raises(LookupError) as caught:
+        ek.fit(BOOSTER, X, Y, callbacks=[prune])
+    assert caught.value is pruned
+
+
+def test_changing_the_classes_does_not_change_the_model():
+    model = ek.fit(BOOSTER, X, Y)
+    model.classes[:] = 7
+    assert (model.predict(X) == Y).all()
+
+
+def test_out_of_bag_outputs_keep_their_rows_when_some_are_set_aside():
+    forest = ek.Ensemble(learner=Tree(), updater=Bootstrap(out_of_bag=True), rounds=20)
+    kept = np.arange(len(X)) % 4 > 0
+    outputs = ek.fit(forest, X, Y, weight=kept * 1.0).out_of_bag
+    assert np.isnan(outputs[~kept]).all()
+    np.testing.assert_array_equal(outputs[kept], ek.fit(forest, X[kept], Y[kept]).out_of_bag)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: ek.fit(BOOSTER, X, X[:, 0]).predict(X, exposure=2.0), "without an exposure"),
+        (lambda: ek.fit(BOOSTER, X, Y).members[0].predict(X), "schema.encode"),
+        (lambda: ek.fit(BOOSTER, X, Y, validation=[(X, Y)]), r"\(data, target\)"),
+        (lambda: ek.fit(BOOSTER, X, Y, validation=0.2), "early_stopping.share"),
+        (lambda: ek.cross_validate(BOOSTER, X, Y, callbacks=[print]), "keyword of `ek.fit`"),
+    ],
+)
+def test_a_mistake_is_named(mistake, message):
+    with pytest.raises(ek.EnsembleKitError, match=message):
+        mistake()
