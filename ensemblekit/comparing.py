@@ -90,6 +90,10 @@ class Comparison(Mapping[str, Standing]):
         return len(self.standings)
 
     def __repr__(self) -> str:
+        return self.to_text()
+
+    def to_text(self, width: float = math.inf) -> str:
+        """Return the table, without those of the further metrics that would not fit in `width`."""
         others = [name for name in self.standings[0].metrics if name != self.metric]
         rows = [["spec", self.metric, "from the best (95%)", "seconds", *others]]
         for each in self.standings:
@@ -97,6 +101,8 @@ class Comparison(Mapping[str, Standing]):
             cells = [_shown(each.score, 5), "best" if each.name == self.best else gap, f"{each.seconds:.2f}"]
             rows.append([each.name, *cells, *(_shown(each.metrics[name], 4) for name in others)])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        while len(widths) > len(rows[0]) - len(others) and sum(widths) + 2 * len(widths) > width:
+            widths.pop()
         lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         verdict = f"`{self.best}` is better than the rest by more than chance explains."
         if self.tied:

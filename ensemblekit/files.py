@@ -58,10 +58,11 @@ def save_under_free_name(save: Callable[[str], object], stem: str, suffix: str) 
     """Save as `stem.suffix` or, if that exists, as `stem-2.suffix` and so on. Return the name."""
     for number in itertools.count(1):
         name = f"{stem}.{suffix}" if number == 1 else f"{stem}-{number}.{suffix}"
-        try:
-            open(name, "x").close()  # claims it, even against another process in this folder
-        except FileExistsError:
-            continue
+        with _reporting(name):
+            try:
+                open(name, "x").close()  # claims it, even against another process in this folder
+            except FileExistsError:
+                continue
         try:
             save(name)
         except BaseException:

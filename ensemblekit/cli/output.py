@@ -5,6 +5,7 @@ import io
 import json
 import math
 import re
+import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,6 +24,11 @@ _PATIENCE = 0.5  # seconds before a progress bar is worth showing
 def inert(text: str) -> str:
     """Spell out each character that a terminal would act on."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def width() -> float:
+    """Return how long a line of results may be."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else math.inf
 
 
 def say(text: str = "") -> None:

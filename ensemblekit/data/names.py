@@ -1,5 +1,6 @@
 """Finding a column by the name that the user gave."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -43,12 +44,17 @@ class Names:
         """Return the position of the one column with this name."""
         found = self.matches(name)
         if not found:
-            raise DataError(
-                f"There is no column `{name}`{purpose} in {self._title}.{suggest(name, self.names)}"
-            )
+            raise DataError(f"There is no column `{name}`{purpose} in {self._title}.{self._hint(name)}")
         if len(found) > 1:
             raise DataError(
                 f"Columns {found[0] + 1} and {found[1] + 1} of {self._title} have a duplicate name, "
                 f"`{name}`. Rename or remove one of them."
             )
         return found[0]
+
+    def _hint(self, name: str) -> str:
+        if "," in name and all(map(self.matches, name.split(","))):
+            return " For several columns, repeat --keep, or write a spec's list in brackets: [a, b]."
+        if near := difflib.get_close_matches(loose(name), self._loose, n=1):
+            return f" Did you mean `{self.names[self._loose[near[0]][0]]}`?"
+        return suggest(name, self.names)

@@ -85,6 +85,10 @@ def with_settings(spec: Spec, settings: Iterable[str]) -> Spec:
 def _from_file(path: Path) -> Spec:
     from ensemblekit.spec.yaml_text import MAX_BYTES
 
+    if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".ek"):
+        raise SpecError(
+            f"{path} is not a spec. A spec is a YAML file, or a name such as `gradient_boosting`."
+        )
     try:
         with path.expanduser().open("rb") as file:
             text = file.read(MAX_BYTES + 1)

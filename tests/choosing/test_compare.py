@@ -123,3 +123,10 @@ def test_the_command(run):
     assert {each["name"]: each["score"] for each in result["standings"]} == {n: twin[n].score for n in twin}
     assert "344 rows held out in 3 folds" in run(f"{line} --folds 3").out
     assert "Did you mean `linear`" in run("compare linar --data penguins.csv", 1).err
+
+
+def test_a_narrow_table_loses_only_its_last_metrics():
+    result = ek.compare("linear", X, Y)
+    whole, narrow = (text.splitlines()[1].split() for text in (repr(result), result.to_text(10)))
+    assert narrow[-1] == "seconds" and whole[: len(narrow)] == narrow != whole
+    assert result.to_text(200) == repr(result)

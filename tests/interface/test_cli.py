@@ -121,7 +121,9 @@ def test_drift_is_reported_and_strict_refuses_it(run, folder):
         (f"{FIT} --plugin absent.py", 1, "absent.py"),
         ("predict penguins.csv penguins.csv", 1, "not an ensemblekit model"),
         ("evaluate absent.ek penguins.csv", 1, "absent.ek"),
-        ("check penguins.csv", 1, "A spec is a mapping"),
+        ("fit penguins.csv bagging", 1, "penguins.csv is not a spec"),
+        ("fit bagging penguins.csv --target SPECIS", 1, "Did you mean `species`"),
+        (f"{FIT} --set data.drop=year,sex", 1, "list in brackets"),
         ("specs adabost", 1, "Did you mean `adaboost`"),
     ],
 )

@@ -46,4 +46,4 @@ def command(
     if as_json:
         output.say_json(result.to_dict())
     else:
-        output.say(repr(result))
+        output.say(result.to_text(output.width()))

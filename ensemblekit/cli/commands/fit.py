@@ -150,7 +150,7 @@ def _save(model: ek.TrainedModel, out: str | None) -> str | None:
     else:
         try:
             out = save_under_free_name(model.save, "model", "ek")
-        except (ek.EnsembleKitError, OSError) as error:  # no file was asked for, so the figures still count
+        except ek.EnsembleKitError as error:  # no file was asked for, so the figures still count
             output.note(f"The model was not saved. {error}")
             return None
     output.note(f"Saved the model, trained on all the rows, to {out}.")
