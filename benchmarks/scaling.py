@@ -3,6 +3,8 @@
 import ctypes
 import threading
 from functools import partial
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import boosters
 import measure
@@ -10,6 +12,7 @@ import numpy as np
 import tables
 from numba import njit
 
+import ensemblekit as ek
 from ensemblekit import threads as pool
 
 _sleep = ctypes.CDLL(None).usleep
@@ -24,36 +27,35 @@ def _sample(board, state, counts):
         _sleep(200)
 
 
-def lone_share(split, threads):
-    """Return the share of a fit's time during which the calling thread offered no work to others."""
-    import ensemblekit as ek
+def lone_share(split, threads=8):
+    """Return the share of a fit's work that is not offered to other threads.
 
-    state, counts, plain_map = np.array([1, 0]), np.zeros(2, np.int64), ek.parallel_map
-    board = np.zeros((threads, pool.BOARD_WIDTH), np.int64)
-    _sample(board, state, counts)
+    The fit believes that it has helpers, but none comes. So it does every share itself, while the other
+    core watches.
+    """
+    state, counts = np.array([1, 0]), np.zeros(2, np.int64)
+    absent = SimpleNamespace(
+        board=np.zeros((threads, pool.BOARD_WIDTH), np.int64),
+        seated=set(range(threads)),
+        dismiss=lambda: None,
+    )
+    _sample(absent.board, state, counts)
 
     def watched_map(function, items):
         state[1] = len(items) > 1
-        yield from plain_map(function, items)
+        yield from map(function, items)
         state[1] = 0
 
-    class Pinned(pool._Team):
-        """Keeps the one board that is being watched."""
-
-        def dismiss(self):
-            super().dismiss()
-            board[0, pool.DISMISSED], self.board = 0, board
-
-    state[0], own = 0, pool._process.team
-    sampler = threading.Thread(target=_sample, args=(board, state, counts))
-    ek.parallel_map, pool._process.team = watched_map, Pinned()
-    sampler.start()
-    try:
-        for _ in range(3):
-            boosters.ours(split, threads)
-    finally:
-        state[0], ek.parallel_map, pool._process.team = 1, plain_map, own
-        sampler.join()
+    state[0] = 0
+    sampler = threading.Thread(target=_sample, args=(absent.board, state, counts))
+    with patch.object(ek, "parallel_map", watched_map), patch.object(pool._process, "team", absent):
+        sampler.start()
+        try:
+            for _ in range(3):
+                boosters.ours(split, threads)
+        finally:
+            state[0] = 1
+    sampler.join()
     return counts[0] / counts.sum()
 
 
@@ -64,13 +66,9 @@ def run(threads, short):
     for name in ("dense-100000x28-2", "dense-30000x300-2"):
         split = tables.load(name)
         times, _ = measure.best_times({count: partial(boosters.ours, split, count) for count in (1, threads)})
-        share = lone_share(split, threads)
-        alone = share * times[threads] / times[1]  # of the work, where `share` is of the time
+        alone = lone_share(split)
         measure.print_row(
-            name,
-            f"{share:.1%} of the time, {alone:.1%} of the work",
-            f"{times[1] / times[threads]:.2f}",
-            f"{1 / (alone + (1 - alone) / 8):.1f}",
+            name, f"{alone:.1%}", f"{times[1] / times[threads]:.2f}", f"{1 / (alone + (1 - alone) / 8):.1f}"
         )
     if short:
         return

@@ -13,7 +13,7 @@ from ensemblekit.errors import SpecError
 from ensemblekit.folds import hold_out
 from ensemblekit.job import Job, derive_seed
 from ensemblekit.loop import run
-from ensemblekit.monitor import EarlyStopping
+from ensemblekit.monitor import Callback, EarlyStopping, Progress
 from ensemblekit.pairing import check_pairing, check_target, shared_constraints
 from ensemblekit.parts.combiner import Combiner
 from ensemblekit.parts.learner import Abilities, Learner
@@ -24,6 +24,8 @@ from ensemblekit.parts.record import Round
 from ensemblekit.parts.updater import Updater
 from ensemblekit.registry import create, name_of
 from ensemblekit.targets import KINDS, Classes, Kind
+
+_FEWEST_HELD_OUT = 8
 
 
 @attrs.frozen(kw_only=True)
@@ -64,7 +66,13 @@ class Ensemble(Learner):
                 self._recipes[kind] = SpecError(str(error), error.option)  # without the frames it holds
         errors = [each for each in self._recipes.values() if isinstance(each, SpecError)]
         if len(errors) == len(KINDS):
-            raise SpecError(" ".join(dict.fromkeys(map(str, errors))), errors[0].option or errors[1].option)
+            # That the updater cannot do the other kind of task is no news.
+            errors = [
+                each
+                for kind, each in zip(KINDS, errors, strict=True)
+                if not self.updater or kind in self.updater.kinds
+            ] or errors
+            raise SpecError(" ".join(dict.fromkeys(map(str, errors))), errors[0].option or errors[-1].option)
 
     def recipe(self, kind: Kind) -> Recipe:
         """Return the parts that would do this kind of task, or raise the reason that they cannot."""
@@ -105,20 +113,7 @@ class Ensemble(Learner):
         balance = ClassBalance(favour if recipe.combiner.reads_contributions else None, favour)
         if stopping is None or job.validation is not None:
             return run(Task(recipe, job), stopping, balance, verdicts)
-
-        inside, outside = hold_out(job, stopping.share, derive_seed(job.seed, -5))
-        trial = attrs.evolve(job.take(inside), validation=job.take(outside))
-        if not stopping.refit:
-            return attrs.evolve(run(Task(recipe, trial), stopping, balance), out_of_bag=None)
-        found = run(Task(recipe, trial), stopping, balance)
-        best = max(1, len(found.record.rounds))
-        if job.deadline is not None and time.time() > job.deadline:
-            return attrs.evolve(found, out_of_bag=None)
-        model = run(Task(attrs.evolve(recipe, rounds=best), job), None, balance)
-        if len(model.record.rounds) < best:
-            return attrs.evolve(found, out_of_bag=None) if job.deadline is not None else model
-        reason = f"{found.stop_reason}; then {best} rounds were fitted on all the rows"
-        return attrs.evolve(model, history=found.history, stop_reason=reason)
+        return _stop_early(Task(recipe, job), stopping, balance)
 
     def _settle(self, kind: Kind) -> Recipe:
         learners = (self.learner,) if isinstance(self.learner, Learner) else tuple(self.learner)
@@ -150,3 +145,38 @@ class Ensemble(Learner):
         for label, weight in self.class_weight.items():
             weights[job.target.code_of(label)] = weight
         return weights
+
+
+def _stop_early(task: Task, stopping: EarlyStopping, balance: ClassBalance) -> EnsembleModel:
+    """Find the best number of rounds on held-out rows, and then fit that many on all the rows."""
+    recipe, job = task.recipe, task.job
+
+    def on_all_rows(rounds: int) -> EnsembleModel:
+        return run(Task(attrs.evolve(recipe, rounds=rounds), job), None, balance)
+
+    if len(job) * stopping.share < _FEWEST_HELD_OUT:
+        model = on_all_rows(min(recipe.rounds, recipe.updater.usual_rounds(len(recipe.learners))))
+        return attrs.evolve(model, stop_reason=f"{model.stop_reason}; the rows were too few to hold any out")
+
+    answers: list[bool | str | None] = []
+
+    def heeding(callback: Callback) -> Callback:
+        def call(progress: Progress) -> bool | str | None:
+            answers.append(callback(progress))
+            return answers[-1]
+
+        return call
+
+    inside, outside = hold_out(job, stopping.share, derive_seed(job.seed, -5))
+    trial = attrs.evolve(
+        job.take(inside), validation=job.take(outside), callbacks=tuple(map(heeding, job.callbacks))
+    )
+    found = attrs.evolve(run(Task(recipe, trial), stopping, balance), out_of_bag=None)
+    if not stopping.refit or any(answers) or (job.deadline is not None and time.time() > job.deadline):
+        return found
+    best = max(1, len(found.record.rounds))
+    model = on_all_rows(best)
+    if len(model.record.rounds) < best:
+        return found if job.deadline is not None else model
+    reason = f"{found.stop_reason}; then {best} rounds were fitted on all the rows"
+    return attrs.evolve(model, history=found.history, stop_reason=reason)

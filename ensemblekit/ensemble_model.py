@@ -1,6 +1,6 @@
 """A fitted ensemble: its members, how they combine, and how training went."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import attrs
@@ -16,6 +16,7 @@ from ensemblekit.stored import Stored, transient
 from ensemblekit.table import Table
 from ensemblekit.targets import Classes
 from ensemblekit.trees import Trees
+from ensemblekit.wrappers import Encoded, FoldAverage
 
 
 @attrs.frozen(eq=False)
@@ -31,6 +32,12 @@ class ClassBalance(Stored):
             return rows.weights
         weights = rows.weights * self.tilt[rows.target.values]
         return np.asarray(weights / weights.mean())
+
+    def inheriting(self, record: Record, combined: Model) -> "ClassBalance":
+        """Favour classes as all the members do, unless this ensemble has its own way to choose a label."""
+        if self.favour is not None or type(combined).decide is not Model.decide:
+            return self
+        return ClassBalance(self.tilt, _shared_favour([member.model for member in record.members]))
 
     def corrected(self, outputs: Floats) -> Floats:
         if self.tilt is None:
@@ -113,3 +120,16 @@ class EnsembleModel(Model):
         return (
             f"<ensemble of {len(self.record.members)} ({learners}): updater {updater}, combiner {combiner}>"
         )
+
+
+def _shared_favour(models: Sequence[Model]) -> Floats | None:
+    favours = []
+    for model in models:
+        if isinstance(model, Encoded | FoldAverage):
+            favour = _shared_favour([model.model] if isinstance(model, Encoded) else model.models)
+        else:
+            favour = model.balance.favour if isinstance(model, EnsembleModel) else None
+        if favour is None:
+            return None
+        favours.append(favour)
+    return np.asarray(np.mean(favours, axis=0)) if favours else None

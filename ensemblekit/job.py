@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.errors import PluginError
 from ensemblekit.table import Table
 from ensemblekit.targets import Target
 
@@ -110,7 +111,11 @@ class Fitted:
         """Return the outputs that the model gives the job's rows, and which of them each row gets."""
         if self.leaves is not None and (trees := self.trees) is not None and trees.is_single:
             return trees.values, self.leaves[0]
-        return self.model.predict(self.job.table), np.arange(len(self.job))
+        outputs = self.model.predict(self.job.table)
+        if np.shape(outputs)[:-1] != (len(self.job),):
+            name = type(self.model).__name__
+            raise PluginError(f"`{name}.predict` must return (rows, outputs), not {np.shape(outputs)}.")
+        return outputs, np.arange(len(outputs))
 
     def outputs(self, read: Callable[[Floats], Array] = np.asarray) -> Array:
         """Return `read` of the model's outputs for the job's rows. `read` must treat each row alone."""

@@ -60,7 +60,20 @@ def _sources_digest(*folders: Path) -> str:
     return hashlib.sha256(b"".join(sources)).hexdigest()[:10]
 
 
+class _ReadOnly(FunctionCache._impl_class._locator_classes[1]):  # type: ignore[misc]
+    """The cache beside the source, as a last resort: an image may have been warmed, and then locked."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _Files(FunctionCache._impl_class):  # type: ignore[misc]
+    _locator_classes = (*FunctionCache._impl_class._locator_classes, _ReadOnly)
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
+    _impl_class = _Files
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import its whole compiler, and SciPy, which is a third of a short program's time.
         with suppress(OSError):
@@ -79,7 +92,7 @@ def _cached(function: Function, defined_by: Function) -> Function:
     stamp = source.stat().st_mtime_ns if source.is_file() else 0
     function.__qualname__ = f"{source.stem}_{defined_by.__name__}_{digest}_{stamp:x}"
     dispatcher = njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # nowhere writable: compile in each process instead
+    with suppress(RuntimeError):  # a function with no file has no cache
         dispatcher._cache = _Cache(function)
     compiled: Function = dispatcher
     return compiled
@@ -237,7 +250,13 @@ def stack_ints(_: Any, count: Any) -> Any:
     return (kind(count), generate) if isinstance(count, types.IntegerLiteral) else None
 
 
-@instruction(lambda array, index: types.CPointer(array.dtype)(array, types.int64))
+def _pointer_signature(array: Any, index: Any) -> Any:
+    if getattr(array, "layout", "C") != "C":
+        raise TypeError("A kernel was given an array that is not contiguous, and would read past its end.")
+    return types.CPointer(array.dtype)(array, types.int64)
+
+
+@instruction(_pointer_signature)
 def pointer(builder: Any, data: Any, index: Any) -> Any:
     """Point at an element of a contiguous array, counted flat, or further along another pointer.
 

@@ -41,7 +41,16 @@ def run(
 
         def finish(reason: str) -> EnsembleModel:
             record = attrs.evolve(opening, rounds=tuple(map(_without_held_out, rounds)))
-            return EnsembleModel(recipe, record, combine(), balance, monitor.columns(), reason, len(task.job))
+            combined = combine()
+            return EnsembleModel(
+                recipe,
+                record,
+                combined,
+                balance.inheriting(record, combined),
+                monitor.columns(),
+                reason,
+                len(task.job),
+            )
 
         def snapshot() -> Model:
             model: Model = finish("saved while still training")
@@ -60,7 +69,9 @@ def run(
                 break
             raise_if_cancelled()
 
-        reason = reason or f"all {recipe.rounds} rounds were run"
+        reason = reason or (
+            f"all {recipe.rounds} rounds were run" if recipe.rounds > 1 else "its one round was run"
+        )
         if stopping and monitor.best_round < len(rounds):
             del rounds[monitor.best_round :]
             return finish(f"{reason}; round {monitor.best_round} was the best")

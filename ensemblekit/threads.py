@@ -27,6 +27,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_THREADS = 1024
+_OMP_THREADS = os.environ.get("OMP_NUM_THREADS", "")  # read once, as OpenMP does: Dask changes it later
 # A team's board has a row per seat, each on cache lines of its own. It starts with the seat's state.
 BOARD_WIDTH = 16
 TASK, ARGUMENTS, SHARES, DISMISSED = 1, 2, 3, 12
@@ -41,10 +42,6 @@ class _Budget:
         self.count, self.free = count, count - 1
         self.lock = threading.Lock()
 
-    def change(self, permits: int) -> None:
-        with self.lock:
-            self.free += permits
-
     def recruit(self, work: Callable[[], None], leave: Callable[[], None] = lambda: None) -> bool:
         """Start `work` on a pool thread if a permit is free."""
         with self.lock:
@@ -56,7 +53,8 @@ class _Budget:
             try:
                 work()
             finally:
-                self.change(+1)
+                with self.lock:
+                    self.free += 1
                 leave()
 
         _process.start(help_out)
@@ -116,7 +114,7 @@ def default_threads() -> int:
     """Return the cores that CPU affinity, a container's quota and OMP_NUM_THREADS all allow."""
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     with suppress(ValueError):
-        limits.append(int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]))
+        limits.append(int(_OMP_THREADS.partition(",")[0]))
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):  # no such cgroup, or a quota of "max"
             quota, period = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split()
@@ -192,7 +190,7 @@ class _Map:
         self.function, self.items, self.budget = function, items, budget
         self.waiting = deque(range(len(items)))
         self.finished: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
-        self.abandoned = threading.Event()
+        self.abandoned, self.on_loan = threading.Event(), False
         self.scope = copy_context()
         self.scope.run(_abandoned.set, (*_abandoned.get(), self.abandoned.is_set))
 
@@ -204,13 +202,17 @@ class _Map:
         if self.waiting:
             _process.team.dismiss()  # whole items use threads better than shares of a kernel do
             self.budget.recruit(self.take_all)
+        outcome: tuple[int, Any, BaseException | None]
         try:
-            self.finished.put((index, self.scope.copy().run(self.function, self.items[index]), None))
+            outcome = index, self.scope.copy().run(self.function, self.items[index]), None
         except KeyboardInterrupt:
             raise
         except BaseException as error:
             self.waiting.clear()
-            self.finished.put((index, None, error))
+            outcome = index, None, error
+        with self.budget.lock:
+            self._end_loan()  # before this thread gives up its own permit, or a third could take it
+            self.finished.put(outcome)
 
     def take_all(self) -> None:
         while self.waiting:
@@ -220,11 +222,20 @@ class _Map:
     def next_finished(self) -> tuple[int, Any, BaseException | None]:
         while self.waiting and self.finished.empty():
             self.take_one()
-        self.budget.change(+1)  # while this thread only waits, another may have its core
         try:
+            with self.budget.lock:
+                self.on_loan = (
+                    self.finished.empty()
+                )  # while this thread only waits, another may have its core
+                self.budget.free += self.on_loan
             return self.finished.get()
         finally:
-            self.budget.change(-1)
+            with self.budget.lock:
+                self._end_loan()
+
+    def _end_loan(self) -> None:
+        self.budget.free -= self.on_loan
+        self.on_loan = False
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

@@ -4,12 +4,13 @@ import attrs
 import numpy as np
 
 from ensemblekit.arrays import Floats
-from ensemblekit.errors import SpecError
+from ensemblekit.errors import PluginError, SpecError
 from ensemblekit.executor import run_jobs
 from ensemblekit.filling import fit_filler
 from ensemblekit.folds import k_folds
 from ensemblekit.job import Fitted, HeldOut, Job, derive_seed, equal_weights
 from ensemblekit.parts.learner import Encoder, Model
+from ensemblekit.registry import name_of
 from ensemblekit.table import Table
 from ensemblekit.targets import Classes, Gradients, Numbers
 from ensemblekit.wrappers import Encoded, FoldAverage, Selection, Steps
@@ -93,6 +94,10 @@ def _fit(job: Job, stage: int = 0) -> Fitted:
     if job.weighted and not abilities.weights and np.ptp(job.weights) > 0:
         return Fitted(job, _fit(_resampled(job), stage).model)
     fitted = learner.fit(job)
+    if not isinstance(fitted, Fitted | Model):
+        raise PluginError(
+            f"`{name_of(learner)}` must return an `ek.Model` from `fit`, not {type(fitted).__name__}."
+        )
     return fitted if isinstance(fitted, Fitted) else Fitted(job, fitted)
 
 
@@ -145,7 +150,8 @@ def _newton_jobs(job: Job, target: Gradients) -> list[Job]:
 def _resampled(job: Job) -> Job:
     """Draw rows in proportion to their weights, systematically: whole-number weights become repeats."""
     ends = np.cumsum(job.weights)
-    draws = max(len(job), round(ends[-1])) if (job.weights == np.round(job.weights)).all() else len(job)
+    are_repeats = ends[-1] <= 16 * len(job) and (job.weights == np.round(job.weights)).all()
+    draws = round(ends[-1]) if are_repeats else len(job)
     points = (np.arange(draws) + job.random().random()) * (ends[-1] / draws)
     rows = np.searchsorted(ends, points, side="right").clip(max=len(job) - 1)
     return attrs.evolve(job.take(rows), weights=equal_weights(draws))

@@ -54,27 +54,36 @@ class Loss(Part):
             )
             return np.stack([each[:, k] / 2e-5 for k, each in enumerate(differences)], axis=1)
         # In the target's own units, a nudge smaller than the residual never crosses a kink.
-        nudge = 1e-5 * (np.abs(y - scores) + 1e-6 * np.abs(scores)) + 1e-300 if self._in_units(y) else 1e-5
+        nudge = 1e-5 * (np.abs(y - scores) + 1e-6 * np.abs(scores)) + 1e-300 if self.in_units(y) else 1e-5
         above, below = scores + nudge, scores - nudge
         return (self.gradient(y, above) - self.gradient(y, below)) / (above - below)
 
     def step_limit(self, y: Array) -> float:
         """Return the most that one member may move a score, before the learning rate."""
-        return (4 * float(np.abs(y).max()) or 1.0) if self._in_units(y) else 10.0
+        return (4 * float(np.abs(y).max()) or 1.0) if self.in_units(y) else 10.0
 
     def start(self, y: Array, weights: Floats, width: int) -> Floats:
         """Return the `width` constant scores of least loss."""
-        best = np.zeros(width)
         if y.dtype.kind != "f":  # one row can stand for a whole class
             weights = np.asarray(np.bincount(y, weights), float)
             y, weights = np.flatnonzero(weights), weights[weights > 0]
-        group = np.zeros(len(y), np.intp)
-        limit = self.step_limit(y) if self._in_units(y) else 40.0
-        for _ in range(1 if width == 1 else 8):
-            for k in range(width):
+        group, limit = np.zeros(len(y), np.intp), self.step_limit(y) if self.in_units(y) else 40.0
+
+        def mean_at(constants: Floats) -> float:
+            return self.mean(y, flat(np.tile(constants, (len(y), 1))), weights)
+
+        def descend(best: Floats) -> Floats:
+            for k in list(range(width)) * (1 if width == 1 else 8):
                 scores = np.tile(best, (len(y), 1))
                 direction = np.broadcast_to(np.eye(width)[k], scores.shape)
                 best[k] += self._search(y, flat(scores), flat(direction), weights, group, 1, limit, 0)[0]
+            return best
+
+        best = descend(np.zeros(width))
+        if self.in_units(y):  # a loss that is not convex may have a dip at every outlier
+            median = np.median(y, keepdims=True)
+            if mean_at(median) < (found := mean_at(best)) - 1e-9 * abs(found):
+                return descend(median)
         return best
 
     def step(self, y: Array, scores: Floats, direction: Floats, weights: Floats) -> float:
@@ -131,9 +140,12 @@ class Loss(Part):
         outputs[:, 0] = 1 - outputs[:, 1]
         return outputs
 
-    def _in_units(self, y: Array) -> bool:
+    def in_units(self, y: Array) -> bool:
         """Say whether scores are in the target's own units, rather than on a scale such as log-odds."""
-        return y.dtype.kind == "f" and not self.has_link
+        if y.dtype.kind != "f" or not self.has_link:
+            return y.dtype.kind == "f"
+        with np.errstate(all="ignore"):
+            return bool(np.allclose(self.link(np.array([300.0])), 300, rtol=0.01))
 
     def _search(
         self,
@@ -159,7 +171,14 @@ class Loss(Part):
                 return np.where(np.isfinite(size), total < -_PRECISION * size, steps < 0)
 
         steps = first_minimum(still_falling, count, limit, precision)
-        return np.where(np.bincount(groups, minlength=count) > 0, steps, 0.0)
+        with np.errstate(all="ignore"):
+            before = by_group(weights * self.value(y, scores))
+            after = by_group(
+                weights * self.value(y, scores + (steps[0] if count == 1 else steps[groups]) * direction)
+            )
+        # Where a loss is not convex, the search may have ended in a dip that is higher than where it began.
+        worse = after > before + 1e-9 * np.abs(before)
+        return np.where(worse | (by_group(weights) == 0), 0.0, steps)
 
 
 def flat(scores: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ensemblekit.kernels import hot_loop, pointer
+from ensemblekit.kernels import hot_loop, pointer, prefetch
 
 _COMPARED = 16  # thresholds with which every value is compared, which vectorises better than searching
 
@@ -19,6 +19,9 @@ def read_column(table: Any, feature: int, first: int, count: int, out: Any) -> N
         for i in range(count):
             out[i] = column[first + i]
     else:
+        # Long rows defeat the processor's own prefetching, so each column fetches ahead for some of them.
+        for i in range(feature & 7, count if row_step > 64 else 0, 8):
+            prefetch(column, (first + i) * row_step + 24)
         for i in range(count):
             out[i] = column[(first + i) * row_step]
 

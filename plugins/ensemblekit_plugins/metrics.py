@@ -4,7 +4,7 @@ A row whose class training never saw (-1) was given probability zero, and counts
 """
 
 import math
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import attrs
 import numpy as np
@@ -52,16 +52,40 @@ class BalancedAccuracy(_OfClasses):
         return _ratio(right[actual > 0], actual[actual > 0])
 
 
-@attrs.frozen
-class F1(_OfClasses):
-    """The harmonic mean of precision and recall: for the second of two classes, or averaged over many."""
+class _ShareOfRight(_OfClasses):
+    """The rows rightly given a class, over a blend of those that have it and those that were given it."""
+
+    __slots__ = ()
+    of_actual: ClassVar[float]
 
     def measure(self, outcome: ek.Outcome) -> float:
         right, actual, given = _class_totals(outcome)
         counted = actual + given > 0
         if outcome.outputs.shape[1] == 2:
             counted[:-1] = False
-        return _ratio(2 * right[counted], (actual + given)[counted])
+        whole = self.of_actual * actual + (1 - self.of_actual) * given
+        return _ratio(right[counted], np.where(whole > 0, whole, 1)[counted])
+
+
+@attrs.frozen
+class Precision(_ShareOfRight):
+    """The share of the rows given a class that have it: for the second of two, or averaged over many."""
+
+    of_actual = 0.0
+
+
+@attrs.frozen
+class Recall(_ShareOfRight):
+    """The share of a class's rows that are given it: for the second of two, or averaged over many."""
+
+    of_actual = 1.0
+
+
+@attrs.frozen
+class F1(_ShareOfRight):
+    """The harmonic mean of precision and recall: for the second of two classes, or averaged over many."""
+
+    of_actual = 0.5
 
 
 @attrs.frozen
@@ -274,6 +298,8 @@ METRICS: dict[str, type[ek.Metric]] = {
     "balanced_accuracy": BalancedAccuracy,
     "brier": Brier,
     "f1": F1,
+    "precision": Precision,
+    "recall": Recall,
     "gamma_deviance": GammaDeviance,
     "huber": HuberError,
     "log_loss": MeanLogLoss,

@@ -180,7 +180,7 @@ def test_gaps_go_to_the_side_that_they_resemble():
 
 
 def test_one_split_separates_any_set_of_categories():
-    codes = np.arange(3000) % 600
+    codes = np.arange(6000) % 600
     table = ek.Table.of(codes[:, None].astype(float), [ek.Feature("c", tuple(map(str, range(600))))])
     y = (np.random.default_rng(0).random(600) < 0.4)[codes].astype(np.int32)
     assert np.array_equal(grow(Stump(), table, ek.Classes(y, ("a", "b"))).outputs()[:, 1], y)
@@ -203,3 +203,13 @@ def test_a_monotone_tree_is_monotone(mixed_table, target_of, kind, sign):
         X[:, 0] = value
         curves.append(trees.predict(ek.Table.of(X))[:, -1])
     assert (np.diff(curves, axis=0) * sign >= 0).all()
+
+
+def test_a_column_of_many_meaningless_categories_does_little_harm():
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.normal(size=(5000, 4)), random.integers(1000, size=5000)])
+    y = X[:, 0] + X[:, 1] * X[:, 2] + random.normal(0, 0.3, 5000) > 0
+    forest = {"model": {"learner": "tree", "combiner": "bagging", "rounds": 30}}
+    clean = ek.fit(forest, X[:3000, :4], y[:3000]).predict(X[3000:, :4])
+    noisy = ek.fit(forest, X[:3000], y[:3000], categorical=["x4"]).predict(X[3000:])
+    assert np.mean(noisy == y[3000:]) > np.mean(clean == y[3000:]) - 0.02

@@ -1,4 +1,6 @@
 import multiprocessing
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +9,6 @@ import numpy as np
 import pytest
 
 import ensemblekit as ek
-from ensemblekit.threads import default_threads
 
 BOOSTER = {"learner": {"type": "tree", "max_leaves": 15}, "updater": "gradient", "rounds": 10}
 
@@ -90,4 +91,5 @@ def test_a_forked_child_can_predict_and_fit():
 
 def test_the_default_obeys_omp_num_threads(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert default_threads() == 1
+    program = "from ensemblekit.threads import default_threads; print(default_threads())"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "1"

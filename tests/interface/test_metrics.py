@@ -28,6 +28,8 @@ def test_metrics_of_classes_agree_with_scikit_learn(classes, weighted):
         "accuracy": sk.accuracy_score(y, labels, sample_weight=w),
         "balanced_accuracy": sk.balanced_accuracy_score(y, labels, sample_weight=w),
         "f1": sk.f1_score(y, labels, sample_weight=w, average="binary" if two else "macro"),
+        "precision": sk.precision_score(y, labels, sample_weight=w, average="binary" if two else "macro"),
+        "recall": sk.recall_score(y, labels, sample_weight=w, average="binary" if two else "macro"),
         "auc": sk.roc_auc_score(truth, scores, sample_weight=w),
         "average_precision": sk.average_precision_score(truth, scores, sample_weight=w),
         "log_loss": sk.log_loss(y, p, sample_weight=w),

@@ -307,3 +307,23 @@ def test_poisson_boosting_matches_lightgbm_with_the_same_offset(real_table):
     booster = lightgbm.train({"objective": "poisson", "verbose": -1}, data, 100)
     theirs = booster.predict(features(test)) * test["Exposure"] * np.exp(start)
     assert mean_poisson_deviance(test[target], ours) <= 1.01 * mean_poisson_deviance(test[target], theirs)
+
+
+@pytest.mark.parametrize(("loss", "count"), [("log", 2), ("log", 3), ("exponential", 3)])
+@pytest.mark.parametrize("members", ["classifiers", "regressors"])
+def test_stagewise_lowers_any_loss_every_round(loss, count, members):
+    X, y = classes(2000, count)
+    model = fit(
+        {"learner": "stump", "loss": loss, "updater": {"type": "stagewise", "members": members}, "rounds": 8},
+        X,
+        y,
+    )
+    assert model.rounds == 8 and (np.diff(model.history["train_loss"]) < 0).all()
+
+
+def test_a_compiled_loss_takes_weights_of_any_stride():
+    y, scores = np.arange(3000) % 2, np.linspace(-2, 2, 3000)
+    for weights in (ek.equal_weights(3000), np.arange(1.0, 6001)[::2]):
+        assert Log().mean(y, scores, weights) == pytest.approx(
+            np.average(Log().value(y, scores), weights=weights)
+        )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import make_blobs, make_classification, make_friedman1
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 
 import ensemblekit as ek
 from ensemblekit_plugins import Bootstrap, Gradient, Stump, Tree
@@ -166,7 +166,7 @@ def test_exposure_is_checked_needed_and_named():
 
 @pytest.mark.parametrize(("loss", "bad"), [("poisson", -1.0), ("gamma", 0.0), ("tweedie", -0.5)])
 def test_a_target_outside_the_loss_is_refused_by_row(loss, bad):
-    X, y = np.arange(50.0)[:, None], np.arange(50) + 1.5
+    X, y = np.arange(200.0)[:, None], np.arange(200) + 1.5
     y[3], y[17] = np.nan, bad
     booster = {"learner": "stump", "loss": loss, "updater": "gradient", "early_stopping": True}
     for model in (booster, {"learner": booster, "combiner": "bagging", "rounds": 20}):
@@ -374,3 +374,101 @@ def test_a_model_does_not_keep_its_training_data():
         assert watch() is None and model.rounds > 1
     finally:
         gc.enable()
+
+
+def test_balanced_bags_leave_out_only_whole_groups():
+    random = np.random.default_rng(0)
+    subject = np.repeat(np.arange(200), 10)
+    X, y = random.normal(size=(200, 5))[subject], (random.random(200) < 0.2)[subject]
+    forest = {"learner": "tree", "updater": {"type": "bootstrap", "balanced": True, "out_of_bag": True}}
+    assert roc_auc_score(y, fit(forest, X, y, group=subject).out_of_bag[:, 1]) < 0.62
+
+
+@pytest.mark.parametrize(
+    "outer", [{"combiner": "bagging", "rounds": 3}, {"combiner": {"type": "vote", "soft": True}}]
+)
+def test_the_members_class_weights_move_the_ensembles_labels(outer):
+    X, y = noisy_classes(3000, weights=[0.95])
+    inner = {"learner": "stump", "updater": "gradient", "class_weight": "balanced", "rounds": 30}
+    assert fit({"learner": inner} | outer, X, y).predict(X).mean() == pytest.approx(
+        fit(inner, X, y).predict(X).mean(), abs=0.06
+    )
+    with pytest.raises(ek.SpecError, match="soft"):
+        fit({"learner": inner, "combiner": "vote"}, X, y)
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson", "tweedie"])
+def test_the_unit_of_exposure_changes_no_count(loss):
+    frame, model = claims(), {"learner": SMALL | {"l2": 5}, "loss": loss, "updater": "gradient", "rounds": 10}
+    in_seconds = frame.assign(years=frame["years"] * 2**25)
+    counts = [fit(model, each, "claims", exposure="years").predict(each) for each in (frame, in_seconds)]
+    assert counts[0] == pytest.approx(counts[1])
+
+
+def test_tiny_amounts_are_still_learnt():
+    frame, model = claims(), {"learner": SMALL, "loss": "poisson", "updater": "gradient"}
+    X, y = frame[["age", "years"]], frame["claims"].to_numpy()
+    assert fit(model, X, y * 2.0**-30).predict(X) * 2**30 == pytest.approx(fit(model, X, y).predict(X))
+
+
+@pytest.mark.parametrize("learner", ["stump", "linear"])
+def test_max_step_bounds_a_searched_step_too(learner):
+    X, y = make_friedman1(200, random_state=0)
+    updater = {"type": "gradient", "max_step": 0.01, "learning_rate": 1}
+    steps = fit({"learner": learner, "loss": "absolute", "updater": updater, "rounds": 1}, X, y).predict(X)
+    assert 0.01 < np.ptp(steps) <= 0.02 + 1e-12
+
+
+def test_one_column_is_not_all_columns():
+    X, y = make_friedman1(200, random_state=0)
+    both = ek.fit(
+        ek.Ensemble(learner=[Tree(max_features=1), Tree(max_features=1.0)], combiner="mean"), X, y, threads=1
+    )
+    assert str(both.members[1]) == str(ek.fit(Tree(), X, y).members[0])
+
+
+def test_a_plugin_loss_may_spell_out_its_identity_link_or_not_be_convex():
+    class Spelled(ek.Loss):
+        def value(self, y, scores):
+            return (y - scores) ** 2 / 2
+
+        def gradient(self, y, scores):
+            return scores - y
+
+        def link(self, scores):
+            return scores
+
+    class Cauchy(ek.Loss):
+        def value(self, y, scores):
+            return np.log1p(((y - scores) / 3e4) ** 2)
+
+        def gradient(self, y, scores):
+            return 2 * (scores - y) / (9e8 + (y - scores) ** 2)
+
+    X, y = make_friedman1(500, random_state=0)
+    y = 2e5 + 1e4 * y
+    for loss, target in ((Spelled(), y), (Cauchy(), np.where(np.arange(500) % 25, y, np.arange(500) * 1e5))):
+        model = ek.fit(
+            ek.Ensemble(learner=Tree(max_leaves=8, min_leaf=10), loss=loss, updater="gradient", rounds=50),
+            X,
+            target,
+        )
+        assert np.median(np.abs(model.predict(X) - y)) < 1e4
+        assert (np.diff(model.history["train_loss"]) < 1e-3).all()
+
+
+def test_a_callback_ends_both_fits_of_early_stopping():
+    seen = []
+    ek.fit(
+        "gradient_boosting",
+        *noisy_classes(),
+        callbacks=[lambda now: seen.append(now.round) or now.round == 7],
+    )
+    assert seen == [1, 2, 3, 4, 5, 6, 7]
+
+
+def test_too_few_rows_to_hold_out_are_all_fitted():
+    x = np.arange(20) + 0.5
+    model = ek.fit("gradient_boosting", x[:, None], x)
+    assert "too few" in model.stop_reason
+    assert np.mean((model.predict(x[:, None]) - x) ** 2) <= 0.3 * x.var()

@@ -41,6 +41,8 @@ def test_every_built_in_class_is_in_some_fixture():
     bases = {stored_name(base) for cls in built_in for base in cls.__mro__[1:]}
     # What scikit-learn's estimators hold changes between its versions.
     exempt = {stored_name(cls) for cls in built_in if cls.__module__.endswith(".scikit_learn")}
+    never_saved = ("ensemblekit.testing", "ensemblekit.tuning")
+    exempt |= {stored_name(cls) for cls in built_in if cls.__module__.startswith(never_saved)}
     assert set(map(stored_name, built_in)) - bases - exempt - saved == set(), "add a spec to models.yaml"
 
 

@@ -195,6 +195,16 @@ class Vote(Mean):
     def gives_probabilities(self, recipe: ek.Recipe) -> bool:
         return True
 
+    def check(self, recipe: ek.Recipe) -> None:
+        super().check(recipe)
+        for each in () if self.soft else recipe.learners:
+            if isinstance(each, ek.Ensemble) and (
+                each.class_weight or getattr(each.updater, "balanced", False)
+            ):
+                raise ek.SpecError(
+                    "A hard vote would ignore a member's class weights. Say `soft: true`.", "combiner"
+                )
+
     def contribution(self, outputs: Floats, recipe: ek.Recipe) -> Floats:
         return outputs if self.soft else whole_vote(outputs)
 

@@ -14,9 +14,9 @@ from ensemblekit import Array, Floats
 def _probabilities(log_odds: Floats) -> Floats:
     if log_odds.ndim == 1:
         return np.asarray(1 / (1 + np.exp(np.minimum(-log_odds, 700))))
-    odds = np.exp(log_odds - log_odds.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return np.asarray(odds)
+    by_class = np.ascontiguousarray(log_odds.T)  # NumPy reduces along a short axis slowly
+    odds = np.exp(by_class - by_class.max(axis=0))
+    return np.asarray(odds / odds.sum(axis=0)).T
 
 
 def _prior_log_odds(y: Array, weights: Floats, width: int) -> Floats:
@@ -66,7 +66,9 @@ class Log(_OnLogOdds):
     def value(self, y: Array, scores: Floats) -> Floats:
         if scores.ndim == 1:
             return np.asarray(np.logaddexp(0, (1 - 2 * y) * scores))
-        losses: Floats = np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(y)), y]
+        by_class = np.ascontiguousarray(scores.T)
+        top = by_class.max(axis=0)
+        losses: Floats = np.log(np.exp(by_class - top).sum(axis=0)) + (top - scores[np.arange(len(y)), y])
         return losses
 
     def gradient(self, y: Array, scores: Floats) -> Floats:

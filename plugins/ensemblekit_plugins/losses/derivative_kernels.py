@@ -167,6 +167,9 @@ _ONES = np.ones(CHUNK)
 
 def run(compiled: Any, y: Any, scores: Any, weights: Any, pairs: Any) -> float:
     """Fill `pairs` with one of the kernels above, and return the mean loss."""
+    weights = (
+        None if weights is None or weights.strides == (0,) else np.require(weights, np.float64, ["C", "W"])
+    )
     totals = np.empty(-(-len(y) // CHUNK))
     shares = min(len(totals), pairs.size >> 12, 64)
     work = (np.empty((max(shares, 1), (len(pairs) + 2) * CHUNK)),) if compiled is softmax else ()

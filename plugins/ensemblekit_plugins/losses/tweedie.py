@@ -42,9 +42,14 @@ class Tweedie(ek.Loss):
         return np.log([max((y * weights).sum() / weights.sum(), 1e-30)])
 
     def prepare(self, rows: ek.Rows) -> tuple[Self, Floats]:
-        # Rates come weighted by their exposure. This makes that the same as an offset of its logarithm.
-        exposure = rows.table.exposure
-        return self, rows.weights if exposure is None else rows.weights * exposure ** (1 - self.power)
+        assert isinstance(rows.target, ek.Numbers)
+        weights, exposure = rows.weights, rows.table.exposure
+        if exposure is not None:
+            # Rates come weighted in proportion to exposure. This makes that an offset of its logarithm.
+            weights = weights * exposure.mean() * exposure ** (1 - self.power)
+        # Tiny amounts have tiny Hessians, which a learner's penalties would swamp.
+        curvature = weights.mean() * np.average(rows.target.values, weights=weights) ** (2 - self.power)
+        return self, weights * (0.01 / curvature) if 0 < curvature < 0.01 else weights
 
     def own_metric(self) -> ek.Metric:
         return TweedieDeviance(power=self.power)

@@ -33,7 +33,8 @@ class AdaBoost(Reweighting):
         # 2. Its vote follows from its error.
         alpha = self.learning_rate * self.vote(min(error or _TINY, 1 - _TINY), answers.classes)
         if error == 0 and not self.needs_probabilities:
-            alpha += state.votes  # in place of an infinite vote, one that outweighs all the others
+            # In place of an infinite vote, one that is sure, and outweighs all the others.
+            alpha = max(alpha, self.vote(_TINY, answers.classes)) + state.votes
         state.votes += alpha
 
         # 3. Rows that it gets wrong gain weight, and the others lose it.

@@ -62,8 +62,11 @@ class Bootstrap(ek.Updater[ek.State]):
         # A row drawn twice is not copied: it weighs twice as much.
         weights = task.job.weights * counts
         weights *= len(drawn) / weights.sum()
-        left_out = None
-        if self.out_of_bag and len(spare := np.flatnonzero(counts == 0)):
+        left_out, groups = None, task.job.table.groups
+        # Balancing thins a drawn group, whose other rows are then not unseen.
+        if self.out_of_bag and len(
+            spare := np.flatnonzero(counts == 0 if groups is None else ~np.isin(groups, groups[drawn]))
+        ):
             left_out = spare, task.job.table.take(spare)
         columns = draw_columns(task.job.table, self.column_share, random)
         return [task.member_job(round, weights=weights, rows=drawn, columns=columns, left_out=left_out)]

@@ -79,7 +79,7 @@ def _is_curved(state: Scores) -> bool:
     gradient, hessian = state.pairs[:, some].T / state.weights[some, None]
     if not (hessian > 1e-6 * np.abs(gradient) / state.step_limit).mean() > 0.999:
         return False
-    if state.task.recipe.kind == "classification" or state.loss.has_link:
+    if not state.loss.in_units(state.y):
         return True
     # In the target's own units, no row's step should pass its residual by much.
     reach = 2 * np.abs(state.y[some, None] - state.by_output[:, some].T)
@@ -90,14 +90,18 @@ def _search(state: Scores, member: ek.Fitted) -> tuple[ek.Fitted, float]:
     """Size the step by the loss itself: leaf by leaf for a tree, unless that could break a constraint."""
     trees, constrained = member.trees, is_constrained(state.task.recipe)
     if trees is None or not trees.is_single or len(trees.base) > 1 or constrained:
-        step = state.loss.step(state.y, state.scores, ek.flat(member.outputs()), state.weights)
-        return member, max(step, 0.0) if constrained else step
+        direction = ek.flat(member.outputs())
+        step = state.loss.step(state.y, state.scores, direction, state.weights)
+        most = state.step_limit / max(float(np.abs(direction).max()), 1e-200)
+        return member, min(max(step, 0.0 if constrained else -most), most)
     leaves = member.leaves
     if leaves is None:
         numbered = trees.with_values(np.arange(len(trees.nodes), dtype=float)[:, None])
         leaves = numbered.predict(member.job.table).T.astype(np.int32)
     values = state.loss.leaf_values(state.y, state.scores, state.weights, leaves[0], len(trees.nodes))
-    return ek.Fitted(member.job, trees.with_values(values[:, None]), leaves), 1.0
+    return ek.Fitted(
+        member.job, trees.with_values(values.clip(-state.step_limit, state.step_limit)[:, None]), leaves
+    ), 1.0
 
 
 @attrs.frozen(kw_only=True)

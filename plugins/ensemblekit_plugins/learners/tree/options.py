@@ -21,6 +21,7 @@ class Tree(ek.Learner):
         max_leaves: The most leaves. The leaf that gains most is split first.
         min_leaf: The fewest rows in a leaf.
         max_features: The columns tried at each split: a count, a share such as 0.5, `sqrt` or `log2`.
+            `auto` is `sqrt` for classes, and otherwise 0.75.
         l2: Shrinks a leaf as if it had this much more weight: a step towards zero, else towards the mean.
             By default 0, or up to 1 when gradient boosting fits classes to few rows.
         min_hessian: On gradients, the least sum of Hessians in a leaf.
@@ -28,8 +29,8 @@ class Tree(ek.Learner):
         monotone: Columns in which the prediction must only rise (1) or fall (-1). With two classes, that
             is the second's probability.
         bins: The most distinct values that a column keeps. `auto` keeps all on small tables, else 255.
-        min_category: Categories with fewer rows in a node go with the gaps. By default 10 on gradients,
-            and otherwise 1.
+        min_category: Categories with fewer rows in a node go with the gaps. By default 10 in a column of
+            more than 32, which could otherwise fit any target by luck, and 1 in the rest.
         vector_leaves: On the gradients of many classes, grow one tree for all of them, not one for each.
     """
 
@@ -37,7 +38,10 @@ class Tree(ek.Learner):
     max_depth: ek.Count | None = None
     max_leaves: Annotated[int, ek.Range(at_least=2, at_most=10**9)] | None = None
     min_leaf: ek.Count = 1
-    max_features: ek.Count | ek.Share | Literal["sqrt", "log2"] | None = None
+    # One column, 1, is not all of them, 1.0.
+    max_features: ek.Count | ek.Share | Literal["sqrt", "log2", "auto"] | None = attrs.field(
+        default=None, eq=repr
+    )
     l2: ek.NonNegative | None = None
     min_hessian: ek.NonNegative = 1e-3
     splitter: Literal["best", "random"] = "best"
@@ -74,9 +78,9 @@ class Tree(ek.Learner):
             return space | {"max_leaves": ek.Span(2, max(128, 2 * self.max_leaves), log=True)}
         return space | ({"max_depth": ek.Span(1, max(10, 2 * self.max_depth))} if self.max_depth else {})
 
-    def columns_tried(self, columns: int) -> int:
+    def columns_tried(self, columns: int, of_classes: bool) -> int:
         """Return how many of this many columns each split tries."""
-        share = self.max_features
+        share = ("sqrt" if of_classes else 0.75) if self.max_features == "auto" else self.max_features
         if isinstance(share, str):
             share = int(math.sqrt(columns) if share == "sqrt" else math.log2(columns))
         elif isinstance(share, float):

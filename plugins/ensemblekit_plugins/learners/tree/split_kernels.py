@@ -23,6 +23,7 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
 _CATEGORY_SMOOTHING = (
     10.0  # on gradients: weight added to each category when they are ordered, and to each side
 )
+_FEWEST_IN_MANY = 10  # rows in a category, where a column has more than a word's worth of them
 
 
 class Search(NamedTuple):
@@ -168,13 +169,14 @@ def search_categories(search: Any, index: int, sums: Any, codes: Any, count: int
     smoothing = _CATEGORY_SMOOTHING * growth.weight_scale if rules.target == GRADIENTS else 0.0
     channel = _most_telling_output(search, sums, count)
     mean, mask = total[channel] / (weight_in(rules, total) + 1e-9), (1 << rules.count_bits) - 1
+    fewest = rules.min_category or (_FEWEST_IN_MANY if words > 1 else 1)
     rest, listed = pointer(ordered, width * count), 0
     copy(sums, rest, width)
     for step in range(1, count + 1):
         k = step % count
         value = _in_bin(sums, width, k, channel) if k else rest[channel]
         packed = _in_bin(sums, width, k, width - 1) if k else rest[width - 1]
-        if packed & mask >= (rules.min_category if k else 1):
+        if packed & mask >= (fewest if k else 1):
             weight = packed >> rules.count_bits
             key = (value - mean * weight) / (weight + smoothing + 1e-9)
             keys[listed] = (

@@ -81,7 +81,7 @@ class Workspace:
                     f"Column `{name}` holds categories, which have no order to be monotone in."
                 )
             direction[constrained] = sign
-        self.tried = tree.columns_tried(len(seen))
+        self.tried = tree.columns_tried(len(seen), self.kind in (layout.TWO_CLASSES, MANY_CLASSES))
 
         # A histogram of every column pays only if a good share of them are searched.
         keeps_histograms = tree.splitter == "best" and self.tried >= (0.2 if self.width == 2 else 0.5) * len(
@@ -114,7 +114,7 @@ class Workspace:
             "max_leaves": self.max_leaves,
             "best_first": tree.max_leaves is not None,
             "min_leaf": tree.min_leaf,
-            "min_category": tree.min_category or (10 if self.kind == GRADIENTS else 1),
+            "min_category": tree.min_category or 0,
             "random": tree.splitter == "random",
             "allowed": len(seen),
             "tried": self.tried,
