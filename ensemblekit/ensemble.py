@@ -11,7 +11,7 @@ from ensemblekit.arrays import Floats
 from ensemblekit.ensemble_model import ClassBalance, EnsembleModel
 from ensemblekit.errors import SpecError
 from ensemblekit.folds import hold_out
-from ensemblekit.job import Job, derive_seed
+from ensemblekit.job import HOLD_OUT, Job, derive_seed
 from ensemblekit.loop import run
 from ensemblekit.monitor import Callback, EarlyStopping, Progress
 from ensemblekit.pairing import check_pairing, check_target, shared_constraints
@@ -66,11 +66,11 @@ class Ensemble(Learner):
                 self._recipes[kind] = SpecError(str(error), error.option)  # without the frames it holds
         errors = [each for each in self._recipes.values() if isinstance(each, SpecError)]
         if len(errors) == len(KINDS):
-            # That the updater cannot do the other kind of task is no news.
+            # That a part cannot do the other kind of task is no news.
             errors = [
                 each
                 for kind, each in zip(KINDS, errors, strict=True)
-                if not self.updater or kind in self.updater.kinds
+                if all(kind in part.kinds for part in (self.updater, self.combiner) if part)
             ] or errors
             raise SpecError(" ".join(dict.fromkeys(map(str, errors))), errors[0].option or errors[-1].option)
 
@@ -167,7 +167,7 @@ def _stop_early(task: Task, stopping: EarlyStopping, balance: ClassBalance) -> E
 
         return call
 
-    inside, outside = hold_out(job, stopping.share, derive_seed(job.seed, -5))
+    inside, outside = hold_out(job, stopping.share, derive_seed(job.seed, HOLD_OUT))
     trial = attrs.evolve(
         job.take(inside), validation=job.take(outside), callbacks=tuple(map(heeding, job.callbacks))
     )

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from ensemblekit.trees import Trees
 
 _MASK = 2**64 - 1
+# Places under a job's seed. Its rounds take those from zero up, and its start and combiner -1 and -2.
+FOLDS, OUTPUTS, HOLD_OUT = -3, -4, -5
 
 
 def derive_seed(seed: int, *place: int) -> int:

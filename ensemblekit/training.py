@@ -8,7 +8,7 @@ from ensemblekit.errors import PluginError, SpecError
 from ensemblekit.executor import run_jobs
 from ensemblekit.filling import fit_filler
 from ensemblekit.folds import k_folds
-from ensemblekit.job import Fitted, HeldOut, Job, derive_seed, equal_weights
+from ensemblekit.job import FOLDS, OUTPUTS, Fitted, HeldOut, Job, derive_seed, equal_weights
 from ensemblekit.parts.learner import Encoder, Model
 from ensemblekit.registry import name_of
 from ensemblekit.table import Table
@@ -41,7 +41,7 @@ def _cross_fit(job: Job, whole: bool) -> tuple[HeldOut, Model | None]:
         (
             attrs.evolve(
                 job.take(inside),
-                seed=derive_seed(job.seed, -3, index),
+                seed=derive_seed(job.seed, FOLDS, index),
                 validation=None if job.refit else job.take(outside),
                 callbacks=(),
                 resume=None,
@@ -143,7 +143,9 @@ def _newton_jobs(job: Job, target: Gradients) -> list[Job]:
     for index, (gradient, hessian) in enumerate(target.pairs.transpose(0, 2, 1).astype(np.float64)):
         hessian = np.maximum(hessian, np.abs(gradient) / target.max_step).clip(1e-100)
         steps, weights = Numbers(-gradient / hessian), hessian / hessian.mean()
-        jobs.append(attrs.evolve(job, target=steps, weights=weights, seed=derive_seed(job.seed, -4, index)))
+        jobs.append(
+            attrs.evolve(job, target=steps, weights=weights, seed=derive_seed(job.seed, OUTPUTS, index))
+        )
     return jobs
 
 

@@ -42,3 +42,10 @@ def test_bundles_lose_nothing(mixed_table):
                 lookup[column["first_code"] : column["first_code"] + len(others)] = others
                 decoded = lookup[decoded]
             assert np.array_equal(decoded, codes_of(bins, j))
+
+
+def test_a_flag_too_rare_for_the_sample_still_has_a_bin():
+    X = np.zeros((600_000, 8), np.float32)
+    X[np.arange(8) * 999 + 5, np.arange(8)] = [1, -1] * 4
+    bins = bin_table(ek.Table.of(X), 255)
+    assert all(np.array_equal(codes_of(bins, j) != codes_of(bins, j)[0], X[:, j] != 0) for j in range(8))

@@ -180,7 +180,7 @@ def test_gaps_go_to_the_side_that_they_resemble():
 
 
 def test_one_split_separates_any_set_of_categories():
-    codes = np.arange(6000) % 600
+    codes = np.arange(3000) % 600
     table = ek.Table.of(codes[:, None].astype(float), [ek.Feature("c", tuple(map(str, range(600))))])
     y = (np.random.default_rng(0).random(600) < 0.4)[codes].astype(np.int32)
     assert np.array_equal(grow(Stump(), table, ek.Classes(y, ("a", "b"))).outputs()[:, 1], y)

@@ -80,7 +80,7 @@ class Descent(ek.Updater[Scores]):
 
     def add(self, state: Scores, member: ek.Fitted, weight: float) -> ek.Round:
         """Add a member, fitted or at least applied to all the rows, to the scores."""
-        if member.leaves is not None and member.trees is not None:
+        if member.leaves is not None and member.trees is not None and not member.trees.base.any():
             member.trees.add_leaves(state.by_output, member.leaves, weight)
         else:
             state.by_output += weight * member.outputs(self.contribution).T

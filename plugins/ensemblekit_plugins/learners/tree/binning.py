@@ -28,11 +28,8 @@ def bin_table(table: ek.Table, most: int) -> Bins:
     sample, size = table, max(_SAMPLE, 16 * most)
     if rows > size:
         # One row from each stretch of the table: as cheap as a stride, but not fooled by a period.
-        sample = table.take(
-            ((np.arange(size) + np.random.default_rng(0).random(size) * 0.999) * (rows / size)).astype(
-                np.int64
-            )
-        )
+        places = (np.arange(size) + 0.999 * np.random.default_rng(0).random(size)) * (rows / size)
+        sample = table.take(places.astype(np.int64))
     most = min(most, len(sample))
     lows, highs = np.empty((2, count, 2 * most + 2))
     bins = np.empty(count, np.int64)
@@ -43,6 +40,14 @@ def bin_table(table: ek.Table, most: int) -> Bins:
         values = np.empty((len(bins[some]), len(sample)), table.store.values.dtype)
         copy_columns(sample.flat(), first, values)
         values.sort(axis=1)
+        for j in (
+            np.flatnonzero(~(values[:, 0] < np.fmax.reduce(values, axis=1))) if sample is not table else ()
+        ):
+            # A column that looks constant may be a flag on a few rows, all of which the sample missed.
+            whole = table.store.values[:, first + j]
+            others = whole[(whole != values[j, 0]) & ~np.isnan(whole)][: size - 1]
+            values[j, size - len(others) :] = others
+            values[j].sort()
         cut_columns(values, most, sample is table, lows[some], highs[some], bins[some])
 
     for _ in ek.parallel_map(cut, range(0, count, together)):

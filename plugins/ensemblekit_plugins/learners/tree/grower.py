@@ -32,7 +32,7 @@ _SMALL, _LARGE = 30_000, 200_000  # rows
 def grow(tree: Tree, job: ek.Job) -> ek.Fitted:
     table, target, count = job.table, job.target, len(job)
     kind, values, centre = _describe(tree, job)
-    if table.rows is not None and _has_repeats(table.rows):
+    if table.rows is not None and table.has_repeats():
         # The kernels keep one target for each row of the store, and a repeated row may have several.
         table = table.with_values(table.matrix(), table.features)
     idle: list[Workspace] = table.store.derive((Workspace, tree, kind, target.outputs), list)
@@ -96,10 +96,6 @@ def grow(tree: Tree, job: ek.Job) -> ek.Fitted:
         table.features,
     )
     return ek.Fitted(job, model, leaves)
-
-
-def _has_repeats(rows: Ints) -> bool:
-    return not (rows[1:] > rows[:-1]).all() and len(np.unique(rows)) < len(rows)
 
 
 def _describe(tree: Tree, job: ek.Job) -> tuple[int, Floats, float]:

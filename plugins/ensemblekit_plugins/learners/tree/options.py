@@ -29,8 +29,8 @@ class Tree(ek.Learner):
         monotone: Columns in which the prediction must only rise (1) or fall (-1). With two classes, that
             is the second's probability.
         bins: The most distinct values that a column keeps. `auto` keeps all on small tables, else 255.
-        min_category: Categories with fewer rows in a node go with the gaps. By default 10 in a column of
-            more than 32, which could otherwise fit any target by luck, and 1 in the rest.
+        min_category: Categories with fewer rows in a node go with the gaps. By default 10 on gradients, or
+            in a column of more than 32, unless that leaves nothing to split; and otherwise 1.
         vector_leaves: On the gradients of many classes, grow one tree for all of them, not one for each.
     """
 

@@ -23,7 +23,7 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
 _CATEGORY_SMOOTHING = (
     10.0  # on gradients: weight added to each category when they are ordered, and to each side
 )
-_FEWEST_IN_MANY = 10  # rows in a category, where a column has more than a word's worth of them
+_FEWEST = 10  # rows in a category: on gradients, or where a column has more than a word's worth of them
 
 
 class Search(NamedTuple):
@@ -81,19 +81,11 @@ def search_numbers(
                 first += 1
             if has_gaps and mix(search.seed, ~index) % count == 0:
                 first = count - 1
+    growth, total, candidates = search.growth, search.total, pointer(sums, width * first)
     for gaps_left in range(1 + has_gaps):
         without = row(search, ZEROS) if gaps_left else sums
         gain, top = best_gain(
-            rules,
-            search.growth,
-            search.node,
-            search.total,
-            pointer(sums, width * first),
-            without,
-            tried,
-            direction,
-            search.growth.l2,
-            gains,
+            rules, growth, search.node, total, candidates, without, tried, direction, growth.l2, gains
         )
         if gain < best.gain or not beats(gain, _tie(search, index), best):
             continue
@@ -108,9 +100,7 @@ def search_numbers(
         best.gain, best.tie, best.column = gain, _tie(search, index), index
         best.cut, best.next = codes[cut], codes[following] if following < count else 0
         # Gaps that training never saw here follow the heavier side.
-        best.gaps_left = (
-            gaps_left if has_gaps else 2 * weight_in(rules, left) > weight_in(rules, search.total)
-        )
+        best.gaps_left = gaps_left if has_gaps else 2 * weight_in(rules, left) > weight_in(rules, total)
 
 
 @inline
@@ -148,47 +138,50 @@ def _sort(keys: Any, ranked: Any, count: int) -> None:
 
 
 @helper
-def search_categories(search: Any, index: int, sums: Any, codes: Any, count: int, words: int) -> None:
-    """Order the categories by their mean, and try each place in that order (Fisher 1958).
+def _list_categories(search: Any, index: int, sums: Any, count: int, fewest: int, smoothing: float) -> int:
+    """List, with a key to sort by, the categories of `fewest` rows or more. Return how many are listed.
 
-    Gaps and rare categories make one more, the rest, listed as 0. It always ends up on the right.
+    Gaps and the other categories make one more, the rest, listed as 0. Its sums go after all the others'.
     """
-    rules, growth, total, best, width = (
-        search.rules,
-        search.growth,
-        search.total,
-        search.best,
-        search.rules.width,
-    )
-    keys, ranked, ordered, gains = (
-        row(search, KEYS),
-        row(search, RANKED),
-        row(search, SORTED),
-        row(search, GAINS),
-    )
-    smoothing = _CATEGORY_SMOOTHING * growth.weight_scale if rules.target == GRADIENTS else 0.0
+    rules, width = search.rules, search.rules.width
+    keys, ranked, rest = row(search, KEYS), row(search, RANKED), pointer(row(search, SORTED), width * count)
     channel = _most_telling_output(search, sums, count)
-    mean, mask = total[channel] / (weight_in(rules, total) + 1e-9), (1 << rules.count_bits) - 1
-    fewest = rules.min_category or (_FEWEST_IN_MANY if words > 1 else 1)
-    rest, listed = pointer(ordered, width * count), 0
+    mean, listed = search.total[channel] / (weight_in(rules, search.total) + 1e-9), 0
     copy(sums, rest, width)
     for step in range(1, count + 1):
         k = step % count
         value = _in_bin(sums, width, k, channel) if k else rest[channel]
         packed = _in_bin(sums, width, k, width - 1) if k else rest[width - 1]
-        if packed & mask >= (fewest if k else 1):
+        if packed & ((1 << rules.count_bits) - 1) >= (fewest if k else 1):
             weight = packed >> rules.count_bits
-            key = (value - mean * weight) / (weight + smoothing + 1e-9)
-            keys[listed] = (
-                mix(search.seed, 65536 * index + k) >> 2 if rules.random else np.float64(key).view(np.int64)
-            )
+            key = np.float64((value - mean * weight) / (weight + smoothing + 1e-9)).view(np.int64)
+            keys[listed] = mix(search.seed, 65536 * index + k) >> 2 if rules.random else key
             ranked[listed], listed = k, listed + 1
         elif packed:
             for each in range(width):
                 rest[each] += _in_bin(sums, width, k, each)
+    return listed
+
+
+@helper
+def search_categories(search: Any, index: int, sums: Any, codes: Any, count: int, words: int) -> None:
+    """Order the categories by their mean, and try each place in that order (Fisher 1958).
+
+    The rest always ends up on the right, where categories that the node never saw go too.
+    """
+    rules, growth, total, best = search.rules, search.growth, search.total, search.best
+    ranked, ordered, gains = row(search, RANKED), row(search, SORTED), row(search, GAINS)
+    width, rest = rules.width, pointer(ordered, rules.width * count)
+    smoothing = _CATEGORY_SMOOTHING * growth.weight_scale if rules.target == GRADIENTS else 0.0
+    fewest = rules.min_category or (_FEWEST if words > 1 or rules.target == GRADIENTS else 1)
+    listed, trust = _list_categories(search, index, sums, count, fewest, smoothing), 1.0
+    if listed < 2 and not rules.min_category and fewest > 1:
+        # With only rare categories, use them all, but so sceptically that any real split will win.
+        listed = _list_categories(search, index, sums, count, 1, smoothing)
+        trust = (1 - listed / rows_in(rules, total)) ** 8
     if listed < 2:
         return
-    _sort(keys, ranked, listed)
+    _sort(row(search, KEYS), ranked, listed)
     rest_at = -1
     for place in range(listed):
         k = ranked[place]
@@ -199,20 +192,12 @@ def search_categories(search: Any, index: int, sums: Any, codes: Any, count: int
 
     first, tried = (mix(search.seed, index) % (listed - 1), 1) if rules.random else (0, listed - 1)
     l2 = growth.l2 + (smoothing if listed > 4 else 0.0)
-    gain, top = best_gain(
-        rules,
-        growth,
-        search.node,
-        total,
-        pointer(ordered, width * first),
-        row(search, ZEROS),
-        tried,
-        0,
-        l2,
-        gains,
-    )
+    candidates, zeros = pointer(ordered, width * first), row(search, ZEROS)
+    gain, top = best_gain(rules, growth, search.node, total, candidates, zeros, tried, 0, l2, gains)
+    if gain < 0:
+        return
     # Sorting by the mean flatters a split: even on pure noise, each category adds about this much gain.
-    gain -= 0.5 * (listed - 2) * growth.noise
+    gain = trust * (gain - 0.5 * (listed - 2) * growth.noise)
     if not beats(gain, _tie(search, index), best):
         return
     cut = first + _first_with(gains, top)
