@@ -1,5 +1,6 @@
 """`auto` beside CatBoost, LightGBM and XGBoost, all with their defaults: held-out loss, and time to fit."""
 
+import sys
 import time
 
 import catboost
@@ -52,6 +53,7 @@ if __name__ == "__main__":
             start = time.perf_counter()
             model = fit(split)
             seconds[name] += time.perf_counter() - start
+            print(table, name, f"{time.perf_counter() - start:.2f} s", file=sys.stderr)
             rows = as_text(split.X_test) if name == "CatBoost" else split.X_test
             losses[name] = split.loss((model.predict_proba if split.classes else model.predict)(rows))
             ratios[name].append(losses[name] / losses["CatBoost"])

@@ -7,9 +7,9 @@ model:
   updater: {type: each, refit: false}
   learner:
     # Boosted trees, which are hard to beat on sharp edges, categories and columns of no use.
-    - learner: {type: tree, max_leaves: 31, min_leaf: 10, max_features: 0.3, vector_leaves: true}
-      updater: {type: gradient, learning_rate: 0.1}
-      rounds: 1500
+    - learner: {type: tree, max_leaves: 31, min_leaf: 5, max_features: 0.5, vector_leaves: true}
+      updater: {type: gradient, learning_rate: 0.08}
+      rounds: 1200
       early_stopping: {patience: 25}
     # A small neural network, for smooth surfaces and many classes.
     - mlp

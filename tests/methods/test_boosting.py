@@ -327,3 +327,9 @@ def test_a_compiled_loss_takes_weights_of_any_stride():
         assert Log().mean(y, scores, weights) == pytest.approx(
             np.average(Log().value(y, scores), weights=weights)
         )
+
+
+def test_a_row_has_the_same_probabilities_alone_as_in_a_batch():
+    scores = np.random.default_rng(0).normal(size=(200, 12))
+    for link in (Log().link, lambda rows: Log().outputs(rows, "classification")):
+        assert np.array_equal(np.vstack([link(row[None]) for row in scores]), link(scores))

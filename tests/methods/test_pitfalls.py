@@ -94,7 +94,8 @@ def test_rare_classes_do_not_make_gradient_boosting_diverge():
     X, y = make_blobs([3000, 3000, 600, 6, 5, 4, 3], n_features=6, cluster_std=3.0, random_state=1)
     model = fit({"learner": SMALL | {"max_leaves": 31}, "updater": "gradient", "rounds": 200}, X[::2], y[::2])
     assert (np.diff(model.history["train_loss"]) < 1e-4).all()
-    assert log_loss(y[1::2], model.predict_proba(X[1::2]), labels=range(7)) < 0.1
+    for each in (model, ek.fit("gradient_boosting", X[::2], y[::2])):
+        assert log_loss(y[1::2], each.predict_proba(X[1::2]), labels=range(7)) < 0.1
 
 
 class Savage(ek.Loss):

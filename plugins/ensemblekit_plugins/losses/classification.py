@@ -1,6 +1,6 @@
 """Losses for classes. Two classes have one score; more have one each."""
 
-from functools import cache
+from functools import cache, reduce
 from types import ModuleType
 from typing import ClassVar
 
@@ -16,7 +16,7 @@ def _probabilities(log_odds: Floats) -> Floats:
         return np.asarray(1 / (1 + np.exp(np.minimum(-log_odds, 700))))
     by_class = np.ascontiguousarray(log_odds.T)  # NumPy reduces along a short axis slowly
     odds = np.exp(by_class - by_class.max(axis=0))
-    return np.asarray(odds / odds.sum(axis=0)).T
+    return np.asarray(odds / reduce(np.add, odds)).T  # `sum` would add a lone row in another order
 
 
 def _prior_log_odds(y: Array, weights: Floats, width: int) -> Floats:
