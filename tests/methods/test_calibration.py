@@ -9,7 +9,8 @@ from sklearn.metrics import f1_score, log_loss
 
 import ensemblekit as ek
 from ensemblekit_plugins import Calibrated, Conformal, Linear, Threshold
-from ensemblekit_plugins.numeric.calibration import fit_isotonic, fit_sigmoid, softmax
+from ensemblekit_plugins.numeric.calibration import fit_isotonic, fit_sigmoid
+from ensemblekit_plugins.numeric.classes import softmax
 
 ADABOOST = ek.Ensemble(learner="stump", updater="samme", rounds=50)
 BOOSTER = ek.Ensemble(

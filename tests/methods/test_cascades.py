@@ -60,10 +60,8 @@ def test_the_report_foretells_each_stage_on_new_rows():
     model = ek.fit(
         cascade(("linear", "tree"), confidence=0.9, folds=5), *make_moons(4000, noise=0.25, random_state=2)
     )
-    stage, right = (
-        model.ensemble.combined.answering_stage(model.schema.encode(NEW)),
-        model.predict(NEW) == NEW_Y,
-    )
+    unsure = model.members[0].predict(model.schema.encode(NEW)).max(axis=1) < 0.9
+    stage, right = unsure.astype(int), model.predict(NEW) == NEW_Y
     np.testing.assert_allclose(stages(model)["share answered"], np.bincount(stage) / len(NEW), atol=0.04)
     np.testing.assert_allclose(
         stages(model)["accuracy"], [right[stage == k].mean() for k in (0, 1)], atol=0.04

@@ -6,7 +6,7 @@ import ensemblekit as ek
 from ensemblekit.testing import check_learner
 from ensemblekit.threads import Cancelled, cancel_when
 from ensemblekit_plugins import Mlp
-from ensemblekit_plugins.learners.mlp.network import signals_through, softmax
+from ensemblekit_plugins.learners.mlp.network import chances_of, signals_through
 from ensemblekit_plugins.learners.mlp.targets import Targets
 from ensemblekit_plugins.learners.mlp.trainer import Trainer
 
@@ -36,7 +36,7 @@ def test_gradients_match_finite_differences(classes, monkeypatch):
     def loss(values):
         scale, layers = trainer._views(values)
         scores = signals_through(X[:50] * scale.T, layers)[-1]
-        return (-wanted * np.log(softmax(scores)) if classes else (scores - wanted) ** 2 / 2).sum() / 50
+        return (-wanted * np.log(chances_of(scores)) if classes else (scores - wanted) ** 2 / 2).sum() / 50
 
     nudges = 1e-6 * np.eye(len(trainer.values))
     expected = [(loss(trainer.values + nudge) - loss(trainer.values - nudge)) / 2e-6 for nudge in nudges]

@@ -7,9 +7,17 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats
-from ensemblekit_plugins.combiners.held_out import Around, OverOne, cost_of, held_out, truth_of
+from ensemblekit_plugins.combiners.held_out import cost_of, held_out, truth_of
+from ensemblekit_plugins.combiners.over_one import Around, OverOne
 from ensemblekit_plugins.combiners.threshold import Threshold
-from ensemblekit_plugins.numeric.calibration import Isotonic, Sigmoid, fit_isotonic, fit_sigmoid
+from ensemblekit_plugins.numeric.calibration import (
+    Isotonic,
+    Sigmoid,
+    evidence_of,
+    fit_isotonic,
+    fit_sigmoid,
+    floor_of,
+)
 
 
 @attrs.frozen(eq=False)
@@ -36,19 +44,6 @@ class CalibratedModel(Around):
         return {**self.model.diagnostics(), "Calibration": table}
 
 
-def evidence_of(answers: Floats, floor: float | None) -> Floats:
-    """Return a column for each class: the logarithms of probabilities, or with no `floor` the scores."""
-    if floor is not None:
-        logs: Floats = np.log(answers.clip(floor))
-        return logs
-    return np.hstack([np.zeros_like(answers), answers]) if answers.shape[1] == 1 else answers
-
-
-def floor_of(probabilities: Floats) -> float:
-    """Return half the least probability that was not zero: "never" means only a little less than that."""
-    return max(float(probabilities[probabilities > 0].min()) / 2, 1e-300)
-
-
 @attrs.frozen(kw_only=True)
 class Calibrated(OverOne):
     """Correct one learner's probabilities by its held-out outputs, or make probabilities of its scores.
@@ -72,11 +67,8 @@ class Calibrated(OverOne):
         curve = (fit_sigmoid if self.method == "sigmoid" else fit_isotonic)(
             evidence, truth_of(rows), rows.weights
         )
-        before, after, cost = (
-            held_out(record)[1][0],
-            curve(evidence),
-            cost_of(ek.create(ek.Metric, "brier"), rows),
-        )
+        _, (before,) = held_out(record)
+        after, cost = curve(evidence), cost_of(ek.create(ek.Metric, "brier"), rows)
         model = CalibratedModel(
             record.members[0].model, curve, floor, np.array([cost(before, None), cost(after, None)])
         )

@@ -8,13 +8,8 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats, Ints, Mask
-from ensemblekit_plugins.combiners.held_out import (
-    Folds,
-    held_out,
-    member_names,
-    require_probabilities,
-    truth_of,
-)
+from ensemblekit_plugins.checks import require_probabilities
+from ensemblekit_plugins.combiners.held_out import Folds, held_out, member_names, truth_of
 
 Ask = Callable[[int, Ints], Floats]  # a stage's outputs for the rows at some positions
 _Confidence = Annotated[float, ek.Range(at_least=0, at_most=1)]
@@ -46,13 +41,6 @@ class Stages(ek.Model):
         for rows, outputs, _ in steps:
             answers[rows] = outputs
         return answers
-
-    def answering_stage(self, table: ek.Table) -> Ints:
-        """Return the stage, from zero, that answers each row."""
-        stage = np.full(len(table), -1)
-        for rows, _, _ in _pass_along(_asking(self.stages, table), self.thresholds, len(table)):
-            stage[rows] += 1
-        return stage
 
     def diagnostics(self) -> ek.Tables:
         reached, _, answered, right = self.shares.T

@@ -8,7 +8,8 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Array, Floats
-from ensemblekit_plugins.combiners.held_out import Around, OverOne, held_out, truth_of
+from ensemblekit_plugins.combiners.held_out import held_out, truth_of
+from ensemblekit_plugins.combiners.over_one import Around, OverOne
 
 
 @attrs.frozen(eq=False)

@@ -14,6 +14,20 @@ from ensemblekit import Floats, Ints
 Folds = Annotated[int, ek.Range(at_least=2, at_most=1000)]
 
 
+@attrs.frozen(kw_only=True)
+class OnHeldOut(ek.Combiner):
+    """The base of combiners that are fitted to what their members said about rows that they had not seen.
+
+    Options:
+        folds: The folds that give held-out outputs.
+    """
+
+    folds: Folds = 5
+
+    def held_out_folds(self) -> int:
+        return self.folds
+
+
 def held_out(record: ek.Record, *, scores: bool = False) -> tuple[Ints, list[Floats]]:
     """Return the rows that every member has held-out outputs for, and those outputs.
 
@@ -42,23 +56,6 @@ def member_names(recipe: ek.Recipe, count: int) -> tuple[str, ...]:
     return tuple(f"{k + 1}: {describe(recipe.learners[k % len(recipe.learners)])}" for k in range(count))
 
 
-def require_probabilities(part: ek.Part, learners: tuple[ek.Learner, ...]) -> None:
-    for learner in learners:
-        if not learner.abilities("classification").probabilities:
-            raise ek.SpecError(
-                f"`{ek.name_of(part)}` needs probabilities, which `{ek.name_of(learner)}` lacks. "
-                "Put it under the combiner `calibrated`.",
-                "learner",
-            )
-
-
-def check_metric(metric: ek.Metric, recipe: ek.Recipe) -> None:
-    if recipe.kind not in metric.kinds:
-        raise ek.SpecError(f"The metric `{ek.name_of(metric)}` is not for {recipe.kind}.", "combiner")
-    if metric.needs_probabilities:
-        require_probabilities(metric, recipe.learners)
-
-
 def cost_of(metric: ek.Metric, rows: ek.Rows) -> Callable[[Floats, Ints | None], float]:
     """Return the metric of outputs and labels as a figure to lower. By default, a label is the likeliest."""
 
@@ -69,54 +66,3 @@ def cost_of(metric: ek.Metric, rows: ek.Rows) -> Callable[[Floats, Ints | None],
         return math.inf if math.isnan(figure) else -figure if metric.higher_is_better else figure
 
     return cost
-
-
-@attrs.frozen(kw_only=True)
-class OverOne(ek.Combiner):
-    """The base of combiners that adjust a single learner by its held-out outputs.
-
-    Options:
-        folds: The folds that give held-out outputs.
-    """
-
-    folds: Folds = 5
-    keeps_monotone = True
-
-    def held_out_folds(self) -> int:
-        return self.folds
-
-    def check(self, recipe: ek.Recipe) -> None:
-        if len(recipe.learners) != 1 or recipe.rounds != 1:
-            raise ek.SpecError(
-                f"`{ek.name_of(self)}` takes one learner, fitted once. To give it several, or `rounds`, "
-                "make those an ensemble, and give that as the `learner`.",
-                "combiner",
-            )
-
-
-@attrs.frozen(eq=False)
-class Around(ek.Model):
-    """A model that does whatever the one inside it does, until a subclass says otherwise."""
-
-    model: ek.Model
-
-    def predict(self, table: ek.Table) -> Floats:
-        return self.model.predict(table)
-
-    def scores(self, table: ek.Table) -> Floats:
-        return self.model.scores(table)
-
-    def decide(self, outputs: Floats) -> Ints:
-        return self.model.decide(outputs)
-
-    def trees(self) -> ek.Trees | None:
-        return self.model.trees()
-
-    def score_trees(self) -> ek.Trees | None:
-        return self.model.score_trees()
-
-    def extra_outputs(self, table: ek.Table) -> dict[str, ek.Array]:
-        return self.model.extra_outputs(table)
-
-    def diagnostics(self) -> ek.Tables:
-        return self.model.diagnostics()

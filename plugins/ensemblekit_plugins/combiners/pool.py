@@ -7,14 +7,9 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats
-from ensemblekit_plugins.combiners.held_out import (
-    Folds,
-    held_out,
-    member_names,
-    require_probabilities,
-    truth_of,
-)
-from ensemblekit_plugins.numeric.calibration import softmax
+from ensemblekit_plugins.checks import require_probabilities
+from ensemblekit_plugins.combiners.held_out import OnHeldOut, held_out, member_names, truth_of
+from ensemblekit_plugins.numeric.classes import softmax
 
 _FLOOR = 1e-6  # added to a probability, so that one member's "never" is no veto
 # The weights give the total loss, its gradient and its Hessian.
@@ -48,20 +43,15 @@ class Pooled(ek.Model):
 
 
 @attrs.frozen(kw_only=True)
-class Pool(ek.Combiner):
+class Pool(OnHeldOut):
     """A weighted mean of the members' numbers, or of their log-probabilities, whose weights are fitted.
 
     Options:
-        folds: The folds that give held-out outputs.
         shrinkage: The pull towards equal weights, in units of total log-likelihood. It matters on few rows.
     """
 
-    folds: Folds = 5
     shrinkage: ek.Positive = 20.0
     keeps_monotone = True
-
-    def held_out_folds(self) -> int:
-        return self.folds
 
     def check(self, recipe: ek.Recipe) -> None:
         if recipe.kind == "classification":

@@ -7,9 +7,8 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats, Ints
-from ensemblekit_plugins.combiners.calibrated import evidence_of
-from ensemblekit_plugins.combiners.held_out import Around
-from ensemblekit_plugins.numeric.calibration import Sigmoid
+from ensemblekit_plugins.combiners.over_one import Around
+from ensemblekit_plugins.numeric.calibration import Sigmoid, evidence_of
 
 
 @attrs.frozen(eq=False)

@@ -7,7 +7,8 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats
-from ensemblekit_plugins.combiners.held_out import Folds, check_metric, cost_of, held_out, member_names
+from ensemblekit_plugins.checks import check_metric
+from ensemblekit_plugins.combiners.held_out import OnHeldOut, cost_of, held_out, member_names
 from ensemblekit_plugins.combiners.sums import Mean, WeightedSum
 
 
@@ -31,22 +32,17 @@ class Selected(ek.Model):
 
 
 @attrs.frozen(kw_only=True)
-class Selection(ek.Combiner):
+class Selection(OnHeldOut):
     """Add to an average, again and again, the member that most helps it on held-out rows (Caruana 2004).
 
     Options:
         metric: What to improve. By default log loss, or RMSE.
         steps: The most additions. A member may be added many times, which gives its weight.
-        folds: The folds that give held-out outputs.
     """
 
     metric: ek.Metric | None = None
     steps: Annotated[int, ek.Range(at_least=1, at_most=10_000)] = 25
-    folds: Folds = 5
     keeps_monotone = True
-
-    def held_out_folds(self) -> int:
-        return self.folds
 
     def check(self, recipe: ek.Recipe) -> None:
         check_metric(self._metric(recipe), recipe)

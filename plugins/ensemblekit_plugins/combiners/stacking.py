@@ -7,7 +7,7 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Array, Floats, Ints
-from ensemblekit_plugins.combiners.held_out import Folds, held_out, member_names
+from ensemblekit_plugins.combiners.held_out import OnHeldOut, held_out, member_names
 from ensemblekit_plugins.learners.linear import Linear
 
 _FLOOR = 1e-3  # added to a probability, so that a member's flat "never" is no outlier to the top learner
@@ -75,21 +75,16 @@ class Stack(ek.Model):
 
 
 @attrs.frozen(kw_only=True)
-class Stacking(ek.Combiner):
+class Stacking(OnHeldOut):
     """Fit a learner to the members' held-out numbers or log-probabilities (Wolpert 1992).
 
     Options:
         learner: The learner on top.
-        folds: The folds that give held-out outputs.
         passthrough: Let the learner on top see the table's own columns too.
     """
 
     learner: ek.Learner = attrs.Factory(Linear)
-    folds: Folds = 5
     passthrough: bool = False
-
-    def held_out_folds(self) -> int:
-        return self.folds
 
     def gives_probabilities(self, recipe: ek.Recipe) -> bool:
         return self.learner.abilities(recipe.kind).probabilities

@@ -8,6 +8,7 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats, Ints
+from ensemblekit_plugins.numeric.classes import whole_vote
 
 
 @attrs.frozen(eq=False)
@@ -207,9 +208,3 @@ class Vote(Mean):
 
     def contribution(self, outputs: Floats, recipe: ek.Recipe) -> Floats:
         return outputs if self.soft else whole_vote(outputs)
-
-
-def whole_vote(probabilities: Floats) -> Floats:
-    """Return a one for each row's most probable class, and zeros elsewhere."""
-    votes: Floats = (probabilities.argmax(axis=1)[:, None] == np.arange(probabilities.shape[1])).astype(float)
-    return votes

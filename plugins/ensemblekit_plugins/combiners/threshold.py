@@ -7,15 +7,9 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats, Ints
-from ensemblekit_plugins.combiners.held_out import (
-    Around,
-    OverOne,
-    check_metric,
-    cost_of,
-    held_out,
-    require_probabilities,
-    truth_of,
-)
+from ensemblekit_plugins.checks import check_metric, require_probabilities
+from ensemblekit_plugins.combiners.held_out import cost_of, held_out, truth_of
+from ensemblekit_plugins.combiners.over_one import Around, OverOne
 
 _TRIALS = 48  # cuts tried at once, before looking closer around the best
 _TINY = 1e-100  # lets a factor outweigh a probability of zero

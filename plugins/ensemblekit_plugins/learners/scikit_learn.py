@@ -10,6 +10,7 @@ import numpy as np
 import ensemblekit as ek
 from ensemblekit import Floats, Ints
 from ensemblekit_plugins.numeric.blas import one_thread
+from ensemblekit_plugins.numeric.classes import widened
 
 _LARGEST = float(np.finfo(np.float32).max)  # many estimators refuse more, infinity included
 
@@ -54,13 +55,9 @@ class SklearnModel(ek.Model):
     def scores(self, table: ek.Table) -> Floats:
         if not (len(table) and len(self.seen) and hasattr(self.estimator, "decision_function")):
             return self.predict(table)
-        own = _call(self.estimator.decision_function, table)
-        own = np.stack([-own / 2, own / 2], axis=1) if own.ndim == 1 else own
-        if own.shape[1] != len(self.seen):  # one for each pair of classes
-            return self.predict(table)
-        scores: Floats = np.repeat(own.min(axis=1, keepdims=True) - 1.0, self.outputs, axis=1)
-        scores[:, self.seen] = own
-        return scores
+        own = _call(self.estimator.decision_function, table).reshape(len(table), -1)
+        by_pairs = own.shape[1] not in (1, len(self.seen))
+        return self.predict(table) if by_pairs else widened(own, self.seen, self.outputs)
 
     def verify(self) -> None:
         if not np.isin(self.seen, np.arange(self.outputs)).all():

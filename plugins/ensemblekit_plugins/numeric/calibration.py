@@ -6,12 +6,20 @@ import numpy as np
 import ensemblekit as ek
 from ensemblekit import Floats, Ints
 from ensemblekit_plugins.numeric.blas import one_thread
+from ensemblekit_plugins.numeric.classes import softmax
 
 
-def softmax(scores: Floats) -> Floats:
-    odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
+def evidence_of(answers: Floats, floor: float | None) -> Floats:
+    """Return a column for each class: the logarithms of probabilities, or with no `floor` the scores."""
+    if floor is not None:
+        logs: Floats = np.log(answers.clip(floor))
+        return logs
+    return np.hstack([np.zeros_like(answers), answers]) if answers.shape[1] == 1 else answers
+
+
+def floor_of(probabilities: Floats) -> float:
+    """Return half the least probability that was not zero: "never" means only a little less than that."""
+    return max(float(probabilities[probabilities > 0].min()) / 2, 1e-300)
 
 
 def _softened(codes: Ints, weights: Floats, classes: int) -> Floats:

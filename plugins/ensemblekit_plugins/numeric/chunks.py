@@ -10,12 +10,12 @@ from ensemblekit import Array, Floats
 from ensemblekit_plugins.numeric.blas import one_thread
 
 T = TypeVar("T")
-CELLS = 2**18
+_CELLS = 2**18
 
 
-def spans(rows: int, width: int, cells: int = CELLS) -> list[slice]:
-    """Cut the rows into runs of about `cells` values. No rows give one empty run."""
-    size = max(1, cells // max(1, width))
+def spans(rows: int, width: int) -> list[slice]:
+    """Cut the rows into runs of about `_CELLS` values. No rows give one empty run."""
+    size = max(1, _CELLS // max(1, width))
     return [slice(first, min(first + size, rows)) for first in range(0, max(1, rows), size)]
 
 

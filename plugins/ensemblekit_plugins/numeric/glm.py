@@ -65,9 +65,8 @@ class _Objective:
         """Return (outputs, rows) weighted second derivatives."""
         scores = ek.flat(block.x @ coefficients)
         curvatures = np.abs(self.loss.hessian(block.y, scores))
-        if (
-            self.in_units
-        ):  # where a loss is straight, the parabola that touches it and bottoms out at the target
+        if self.in_units:
+            # Where a loss is straight, take the parabola that touches it and bottoms out at the target.
             residuals = np.abs(block.y - scores)
             residuals = residuals.clip(1e-3 * np.median(residuals) + 1e-9 * residuals.mean() + 1e-100)
             curvatures = np.maximum(curvatures, np.abs(self.loss.gradient(block.y, scores)) / residuals)

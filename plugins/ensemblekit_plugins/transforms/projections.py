@@ -70,9 +70,8 @@ class Pca(ek.Transform):
         enough = int(np.searchsorted(np.cumsum(real), self.variance * real.sum())) + 1
         count = min(self.components or enough, len(real))
         axes = axes[:, :count]
-        axes = axes * np.sign(
-            axes[np.abs(axes).argmax(axis=0), np.arange(count)]
-        )  # a sign is otherwise arbitrary
+        largest = axes[np.abs(axes).argmax(axis=0), np.arange(count)]
+        axes = axes * np.sign(largest)  # a sign is otherwise arbitrary
         return Projection(scaler, np.ascontiguousarray(axes / np.sqrt(real[:count]) if self.whiten else axes))
 
 

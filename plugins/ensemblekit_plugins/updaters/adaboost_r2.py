@@ -55,7 +55,7 @@ class AdaBoostR2(ek.Updater[Weights]):
             members = () if state.votes else (ek.Member(model),)
             return ek.Round(members, stop=f"a member's weighted loss, {error:.4g}, was not below one half")
         alpha = self.learning_rate * math.log((1 - error) / max(error, 1e-300))
-        state.multiply(np.exp(alpha * (losses - losses.max())))
+        state.normalise(state.weights * np.exp(alpha * (losses - losses.max())))
         state.votes += alpha
         return ek.Round(
             (ek.Member(model, alpha),), notes={"error": error, "edge": 0.5 - error, "alpha": alpha}

@@ -6,8 +6,9 @@ import attrs
 import numpy as np
 
 import ensemblekit as ek
+from ensemblekit_plugins.checks import check_balanced
 from ensemblekit_plugins.diagnostics import bagging_tables
-from ensemblekit_plugins.updaters.sampling import balancing_chances, check_balanced, draw_columns, draw_rows
+from ensemblekit_plugins.updaters.sampling import balancing_chances, draw_columns, draw_rows
 
 
 @attrs.frozen(kw_only=True)

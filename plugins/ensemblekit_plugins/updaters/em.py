@@ -14,7 +14,8 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats
-from ensemblekit_plugins.combiners.held_out import require_probabilities, truth_of
+from ensemblekit_plugins.checks import require_probabilities
+from ensemblekit_plugins.combiners.held_out import truth_of
 from ensemblekit_plugins.combiners.mixture import Mixture
 from ensemblekit_plugins.learners.linear import Linear
 from ensemblekit_plugins.numeric.regimes import find_regimes

@@ -7,9 +7,10 @@ import attrs
 import numpy as np
 
 import ensemblekit as ek
+from ensemblekit_plugins.checks import check_balanced
 from ensemblekit_plugins.losses.classification import Log
 from ensemblekit_plugins.updaters.descent import Descent, Scores, is_constrained
-from ensemblekit_plugins.updaters.sampling import balancing_chances, check_balanced, draw_columns, draw_rows
+from ensemblekit_plugins.updaters.sampling import balancing_chances, draw_columns, draw_rows
 
 
 @attrs.frozen(kw_only=True)

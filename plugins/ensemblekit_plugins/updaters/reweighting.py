@@ -9,12 +9,13 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats, Ints
-from ensemblekit_plugins.combiners.sums import whole_vote
+from ensemblekit_plugins.checks import require_probabilities
 from ensemblekit_plugins.diagnostics import boosting_tables
 from ensemblekit_plugins.losses.classification import Exponential
+from ensemblekit_plugins.numeric.classes import whole_vote
 from ensemblekit_plugins.updaters.sampling import balancing_chances, draw_rows
 
-LIGHTEST = 1e-150  # no weight reaches zero, so every row can come back
+_LIGHTEST = 1e-150  # no weight reaches zero, so every row can come back
 _WIDEST = 300.0  # of margins, so that no product of a weight and an exponential overflows or vanishes
 
 
@@ -75,12 +76,9 @@ class Weights(ek.State):
         if weights.shape != self.weights.shape or not (0 < mean < math.inf and least >= 0):
             raise ValueError("each row needs a finite weight of at least zero, and some row more than that")
         weights *= 1 / mean
-        self.weights = weights if least / mean >= LIGHTEST else weights.clip(LIGHTEST)
+        self.weights = weights if least / mean >= _LIGHTEST else weights.clip(_LIGHTEST)
         self.bound *= mean
         return mean
-
-    def multiply(self, factors: Floats) -> float:
-        return self.normalise(self.weights * factors)
 
 
 @attrs.frozen(kw_only=True)
@@ -138,16 +136,13 @@ class Reweighting(ek.Updater[Weights]):
         return "exponential"
 
     def check(self, recipe: ek.Recipe) -> None:
-        name = ek.name_of(self)
         if not isinstance(recipe.loss, Exponential):
             raise ek.SpecError(
-                f"`{name}` minimises the `exponential` loss. For another, use `stagewise`.", "loss"
+                f"`{ek.name_of(self)}` minimises the `exponential` loss. For another, use `stagewise`.",
+                "loss",
             )
-        for learner in recipe.learners:
-            if self.needs_probabilities and not learner.abilities(recipe.kind).probabilities:
-                raise ek.SpecError(
-                    f"`{name}` needs probabilities, which `{ek.name_of(learner)}` lacks.", "learner"
-                )
+        if self.needs_probabilities:
+            require_probabilities(self, recipe.learners)
 
     def diagnose(self, model: ek.EnsembleModel, rows: ek.Rows) -> ek.Tables:
         return boosting_tables(model, rows)

@@ -55,8 +55,3 @@ def balancing_chances(job: ek.Job) -> Floats:
     counts = np.bincount(job.target.values, minlength=job.target.outputs)
     rarest = float(counts[counts > 0].min())
     return rarest / np.maximum(counts, rarest, dtype=float)
-
-
-def check_balanced(balanced: bool, recipe: ek.Recipe) -> None:
-    if balanced and recipe.kind != "classification":
-        raise ek.SpecError("`balanced` is for classification.", "updater")

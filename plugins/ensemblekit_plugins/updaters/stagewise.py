@@ -8,7 +8,7 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats
-from ensemblekit_plugins.combiners.sums import whole_vote
+from ensemblekit_plugins.numeric.classes import whole_vote
 from ensemblekit_plugins.updaters.descent import Descent, Scores, is_constrained
 
 

@@ -12,10 +12,10 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats, Ints
-from ensemblekit_plugins.combiners.calibrated import evidence_of, floor_of
-from ensemblekit_plugins.combiners.held_out import require_probabilities, truth_of
+from ensemblekit_plugins.checks import require_probabilities
+from ensemblekit_plugins.combiners.held_out import truth_of
 from ensemblekit_plugins.combiners.rejection import Rejection, Sieve
-from ensemblekit_plugins.numeric.calibration import fit_sigmoid
+from ensemblekit_plugins.numeric.calibration import evidence_of, fit_sigmoid, floor_of
 
 
 @attrs.frozen(eq=False)

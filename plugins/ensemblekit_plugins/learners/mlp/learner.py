@@ -11,7 +11,7 @@ import numpy as np
 import ensemblekit as ek
 from ensemblekit import Array, Floats, Ints
 from ensemblekit_plugins.learners.mlp.inputs import NetworkInputs, fit_inputs, sample_rows
-from ensemblekit_plugins.learners.mlp.network import Layers, Network, rescaled, signals_through, softmax
+from ensemblekit_plugins.learners.mlp.network import Layers, Network, chances_of, rescaled, signals_through
 from ensemblekit_plugins.learners.mlp.targets import Targets
 from ensemblekit_plugins.learners.mlp.trainer import Trainer
 from ensemblekit_plugins.numeric.blas import one_thread
@@ -123,7 +123,7 @@ def _best(
     def loss(scores: Array) -> float:
         if targets.span:
             return float(validation.weights @ np.square(scores[:, 0] - targets.standardised(y)))
-        return float(validation.weights @ -np.log(softmax(scores)[np.arange(len(y)), y.astype(np.intp)]))
+        return float(validation.weights @ -np.log(chances_of(scores)[np.arange(len(y)), y.astype(np.intp)]))
 
     best, least = None, math.inf
     for step, layers in checkpoints:

@@ -10,6 +10,7 @@ from ensemblekit import Array, Floats
 from ensemblekit_plugins.learners.mlp.inputs import NetworkInputs
 from ensemblekit_plugins.numeric.blas import row_products
 from ensemblekit_plugins.numeric.chunks import map_rows
+from ensemblekit_plugins.numeric.classes import softmax
 
 Layers = Sequence[tuple[Array, Array]]  # each one's weights, (inputs, units), and biases
 
@@ -35,7 +36,7 @@ class Network(ek.Model):
         return np.asarray(low / 2 + high / 2 + scores.clip(-1, 1) * (high / 2 - low / 2))
 
     def predict(self, table: ek.Table) -> Floats:
-        return self.scores(table) if self.span else softmax(self.scores(table))
+        return self.scores(table) if self.span else chances_of(self.scores(table))
 
     def verify(self) -> None:
         width = self.inputs.width
@@ -63,10 +64,8 @@ def signals_through(x: Array, layers: Layers) -> list[Array]:
     return signals
 
 
-def softmax(scores: Array) -> Array:
-    odds = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -30))
-    chances: Array = odds / odds.sum(axis=1, keepdims=True)
-    return chances
+def chances_of(scores: Array) -> Array:
+    return softmax(scores, furthest=30)  # in single precision, less would underflow
 
 
 def rescaled(layers: Layers, factor: float, shift: float = 0.0) -> Layers:

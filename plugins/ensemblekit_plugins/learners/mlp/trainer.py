@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from ensemblekit import Array, Floats
-from ensemblekit_plugins.learners.mlp.network import Layers, signals_through, softmax
+from ensemblekit_plugins.learners.mlp.network import Layers, chances_of, signals_through
 from ensemblekit_plugins.learners.mlp.targets import Targets
 
 _WHITEN_EVERY, _WIDEST_WHITENED, _DAMPING = 25, 384, 0.2
@@ -55,7 +55,7 @@ class Trainer:
 
     def differentiate(self, x: Array, wanted: Floats) -> None:
         signals = signals_through(x, [(self.scale * self.own[0][0], self.own[0][1]), *self.own[1:]])
-        error = softmax(signals.pop()) if self.classes else signals.pop()
+        error = chances_of(signals.pop()) if self.classes else signals.pop()
         error -= wanted
         error /= len(x)
         for layer, signal in reversed(list(enumerate(signals))):

@@ -1,0 +1,27 @@
+"""Arrays that have a column for each class: scores, probabilities and votes."""
+
+import numpy as np
+
+from ensemblekit import Array, Floats, Ints
+
+
+def softmax(scores: Array, furthest: float | None = None) -> Array:
+    """Return probabilities. A score more than `furthest` behind its row's best counts as that far behind."""
+    leads = scores - scores.max(axis=1, keepdims=True)
+    odds: Array = np.exp(leads if furthest is None else np.maximum(leads, -furthest))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
+
+
+def whole_vote(probabilities: Floats) -> Floats:
+    """Return a one for each row's most probable class, and zeros elsewhere."""
+    votes: Floats = (probabilities.argmax(axis=1)[:, None] == np.arange(probabilities.shape[1])).astype(float)
+    return votes
+
+
+def widened(scores: Floats, codes: Ints, classes: int) -> Floats:
+    """Return a score for every class, from a model that knows only `codes`. The others come last."""
+    known = np.hstack([-scores / 2, scores / 2]) if scores.shape[1] == 1 else scores
+    wide: Floats = np.repeat(known.min(axis=1, keepdims=True) - 1.0, classes, axis=1)
+    wide[:, codes] = known
+    return wide
