@@ -37,7 +37,7 @@ def learners(tmp_path_factory):
         path = tmp_path_factory.mktemp(kind) / "earlier.ek"
         ek.fit("linear", table(kind, 1), "y").save(path)
         needed = {
-            "saved": {"path": path},
+            "saved": {"path": path, "unseen": True},
             "sklearn": {"estimator": estimator},
             "ensemble": {"learner": "stump", "combiner": "bagging", "rounds": 2},
         }

@@ -1,5 +1,6 @@
 """Members that come from elsewhere: scikit-learn estimators and saved models."""
 
+import attrs
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,12 +101,31 @@ def test_a_saved_member_is_aligned_by_name_and_outlives_its_file(saved, tmp_path
 @pytest.mark.parametrize("nested", [False, True])
 def test_a_saved_member_is_not_judged_on_its_own_training_rows(saved, nested):
     old, earlier, member = saved
+    member = attrs.evolve(member, unseen=True)  # the claim does not outweigh the evidence
     mean = ek.Ensemble(learner=member, combiner="mean")
     stack = ek.Ensemble(learner=(mean if nested else member, "linear"), combiner="stacking")
     with pytest.raises(ek.DataError, match="trained on these very rows"):
         ek.fit(stack, old, "label", categorical=["zone"])
     assert np.array_equal(ek.fit(mean, old, "label", categorical=["zone"]).predict(old), earlier.predict(old))
     assert ek.fit(stack, frame(1, ["green", "red"], ["no", "yes"]), "label").member_weights[0] > 0.3
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda member, rows: ek.fit(ek.Ensemble(learner=(member, "linear"), combiner="pool"), rows, "label"),
+        lambda member, rows: ek.fit(ek.Ensemble(learner=member, combiner="calibrated"), rows, "label"),
+        lambda member, rows: ek.cross_validate(member, rows, "label"),
+        lambda member, rows: ek.compare([member, "linear"], rows, "label"),
+    ],
+    ids=["pool", "calibrated", "cross_validate", "compare"],
+)
+def test_rows_are_held_out_from_a_saved_member_only_if_it_is_said_not_to_have_seen_them(saved, use):
+    old, _, member = saved
+    new = frame(1, ["green", "red"], ["no", "yes"])
+    with pytest.raises(ek.DataError, match="`unseen: true`"):
+        use(member, pd.concat([old, new]))
+    use(attrs.evolve(member, unseen=True), new)
 
 
 def test_a_saved_member_says_what_the_table_lacks(saved):

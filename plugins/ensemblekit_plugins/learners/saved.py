@@ -8,6 +8,7 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats, Ints
+from ensemblekit_plugins.numeric.classes import widened
 
 
 @attrs.frozen(eq=False)
@@ -30,20 +31,13 @@ class Reused(ek.Model):
 
     def scores(self, table: ek.Table) -> Floats:
         own = self.model.scores(self._translated(table))
-        if np.array_equal(self.places, np.arange(self.outputs)):
-            return own
-        own = np.hstack([-own / 2, own / 2]) if own.shape[1] == 1 else own
-        scores: Floats = np.repeat(own.min(axis=1, keepdims=True) - 1, self.outputs, axis=1)
-        scores[:, self.places] = own
-        return scores
+        return own if self._same_outputs else widened(own, self.places, self.outputs)
 
     def decide(self, outputs: Floats) -> Ints:
         return self.places[self.model.decide(outputs[:, self.places])]
 
     def trees(self) -> ek.Trees | None:
-        same = all(each is None for each in self.recodings) and np.array_equal(
-            self.places, range(self.outputs)
-        )
+        same = self._same_outputs and all(each is None for each in self.recodings)
         trees = self.model.trees() if same else None
         return trees and trees.renumbered(self.columns, self.table_features)
 
@@ -58,6 +52,10 @@ class Reused(ek.Model):
             raise ValueError("a saved member does not say where each of its columns is")
         if not np.isin(self.columns, np.arange(len(self.table_features))).all():
             raise ValueError("a saved member's column does not exist")
+
+    @property
+    def _same_outputs(self) -> bool:
+        return np.array_equal(self.places, np.arange(self.outputs))
 
     def _translated(self, table: ek.Table) -> ek.Table:
         values = table.select(self.columns).matrix()  # a copy
@@ -76,10 +74,12 @@ class Saved(ek.Learner):
     Options:
         path: Its file. In a spec file, a relative path starts from that file's folder.
         probabilities: Say false for a classifier that has only labels and scores.
+        unseen: Say true if it was trained on none of this table's rows. Only then may any be held out.
     """
 
     path: Path
     probabilities: bool = True
+    unseen: bool = False
 
     def validate(self) -> None:
         if self.columns is not None or self.transform:
@@ -105,12 +105,8 @@ class Saved(ek.Learner):
             raise ek.SpecError(f"{self.path} has no probabilities. Say so, with `probabilities: false`.")
         if saved.schema.needs_exposure != (store.exposure is not None):
             raise ek.SpecError(f"{self.path} and this fit must both have an `exposure`, or neither.")
-        holds_out = job.folds or len(job) < len(store.values) or store.origin is not None
-        if holds_out and store.fingerprint == saved.schema.fingerprint:
-            raise ek.DataError(
-                f"{self.path} was trained on these very rows, so none of them can be held out from it. "
-                "Combine it on other rows, or use a combiner that fits nothing, such as `mean`."
-            )
+        if job.folds or len(job) < len(store.values) or store.origin is not None:
+            self._require_unseen(store.fingerprint == saved.schema.fingerprint)
         features, theirs = job.table.features, saved.schema.features
         position = {feature.name: j for j, feature in enumerate(features)}
         if absent := [feature.name for feature in theirs if feature.name not in position]:
@@ -120,6 +116,19 @@ class Saved(ek.Learner):
         recodings = tuple(_recoding(features[j], own) for j, own in zip(columns, theirs, strict=True))
         places = self._places(saved.schema.labels, target)
         return Reused(saved.fitted, theirs, features, columns, recodings, places, target.outputs)
+
+    def _require_unseen(self, same_table: bool) -> None:
+        """A model file keeps no trace of single rows, so only the user can know that none is shared."""
+        if same_table:
+            raise ek.DataError(
+                f"{self.path} was trained on these very rows, so none of them can be held out from it. "
+                "Combine it on other rows, or use a combiner that fits nothing, such as `mean`."
+            )
+        if not self.unseen:
+            raise ek.DataError(
+                f"Rows are being held out from {self.path}, which flatters it if it was trained on them. "
+                "If it has seen none of this table's rows, give the `saved` learner `unseen: true`."
+            )
 
     def _places(self, labels: tuple[str, ...], target: ek.Classes | ek.Numbers) -> Ints:
         if isinstance(target, ek.Numbers):
