@@ -8,7 +8,8 @@ from typing import Any
 import attrs
 
 from ensemblekit import evaluation
-from ensemblekit.comparing import Comparison, choose_metrics, cost, rank
+from ensemblekit.comparing import Comparison
+from ensemblekit.comparing.ranking import choose_metrics, cost, rank
 from ensemblekit.cross_fitting import (
     HELD_OUT_SHARE,
     Answers,

@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 import ensemblekit as ek
-from ensemblekit import comparing, fitting
+from ensemblekit import fitting
+from ensemblekit.comparing import margins, ranking
 from ensemblekit_plugins import Knn, Linear
 
 random = np.random.default_rng(0)
@@ -29,8 +30,8 @@ def test_a_metric_that_should_be_high_ranks_the_other_way():
 
 
 def test_the_margin_is_the_corrected_resampled_t_interval(monkeypatch):
-    partitions = comparing._partitions
-    monkeypatch.setattr(comparing, "_partitions", lambda *arguments: partitions(*arguments)[-1:])
+    partitions = margins.partitions_of
+    monkeypatch.setattr(ranking, "partitions_of", lambda *arguments: partitions(*arguments)[-1:])
     linear, knn = (abs(ek.cross_validate(s, X, Y).predictions["prediction"] - Y) for s in ("linear", "knn"))
     folds = ek.k_folds(ek.Rows(ek.Table.of(X), ek.Numbers(Y), np.ones(300)), 5, ek.derive_seed(0, -6))
     gaps = [np.mean((knn - linear)[outside]) for _, outside in folds]
@@ -40,7 +41,7 @@ def test_the_margin_is_the_corrected_resampled_t_interval(monkeypatch):
 
 @pytest.mark.parametrize("freedom", [1, 2, 4, 19, 500])
 def test_students_percentile(freedom):
-    assert comparing._student(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), 1e-4)
+    assert margins._student(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), 1e-4)
 
 
 @pytest.mark.parametrize("copies", [1, 8])
