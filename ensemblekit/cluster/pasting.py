@@ -99,6 +99,7 @@ def read_partitioned(spec: Spec, data: Any, given: Mapping[str, Any]) -> tuple[S
     schema = attrs.evolve(schema, fingerprint=fingerprint_of_parts(rows, [each.digest for each in tallies]))
     notes = [note for note in witnesses.notes if not note.startswith("Set aside")]  # those count witnesses
     notes += [f"Set aside {counted(read - rows, 'row')} with no target or no weight."] * (rows < read)
+    spec = _with_enough_rounds(spec, schema.kind, len(blocks))
     notes += _describe(spec, schema.kind, len(blocks), rows)
     table = shape_only(rows, schema)
     partitions = Partitions(workers, schema, blocks, tallies)
@@ -145,6 +146,14 @@ def _refusal(spec: Spec, obstacle: str, partitions: int) -> SpecError:
         f"{obstacle} needs all the rows in one place, but data in partitions is never collected. "
         f"This spec fits the same model to each partition, and averages them: {shown}"
     )
+
+
+def _with_enough_rounds(spec: Spec, kind: Kind, partitions: int) -> Spec:
+    """Unless the spec says how many rounds it wants, leave no partition unused."""
+    assert isinstance(spec.model, Ensemble)
+    if spec.model.rounds is None and spec.model.recipe(kind).rounds < partitions:
+        return attrs.evolve(spec, model=attrs.evolve(spec.model, rounds=partitions))
+    return spec
 
 
 def _describe(spec: Spec, kind: Kind, partitions: int, rows: int) -> list[str]:

@@ -46,9 +46,8 @@ def deal(client: Any, frame: Any, schema: Schema, seed: int) -> list[tuple[Any, 
 
 
 def dataset_of(block: Block, schema: Schema) -> Dataset:
-    block = {
-        name: np.require(each, requirements=["A", "W"]) for name, each in block.items()
-    }  # as it was sent
+    # An array from another worker may be unaligned, or read-only.
+    block = {name: np.require(each, requirements=["A", "W"]) for name, each in block.items()}
     store = Store(block["values"], schema.features, *map(block.get, ("group", "time", "exposure")))
     store.fingerprint = schema.fingerprint
     target = target_of(block["target"], schema)

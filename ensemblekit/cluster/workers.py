@@ -306,9 +306,8 @@ class _Onward:
         self.thread = threading.get_ident()
 
     def __call__(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-        if (
-            self.thread != threading.get_ident()
-        ):  # only Dask's own thread can give up its place while it waits
+        # Only Dask's own thread can give up its place while it waits.
+        if self.thread != threading.get_ident():
             yield from parallel_map(function, items)
             return
         with distributed.worker_client() as client:

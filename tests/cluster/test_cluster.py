@@ -19,6 +19,7 @@ from ensemblekit.cli import main
 from ensemblekit.cluster.workers import Workers
 from ensemblekit.executor import run_jobs, use_cluster, use_executor
 from ensemblekit.threads import raise_if_cancelled
+from ensemblekit_plugins import Bootstrap
 
 BOOSTER = {"learner": {"type": "tree", "max_leaves": 8}, "updater": "gradient", "rounds": 10}
 FOREST = {"learner": {"type": "tree", "max_features": "sqrt"}, "combiner": "bagging", "rounds": 40}
@@ -123,6 +124,28 @@ def test_folds_are_spread_and_give_the_local_figures(client, table):
         figures = ek.cross_validate(spec, table, "y", client=client)
     assert figures.metrics == ek.cross_validate(spec, table, "y").metrics
     assert sum("ensemblekit-job" in str(task["key"]) for task in stream.data) == 5
+
+
+def test_a_comparison_is_spread_and_gives_the_local_standings(client, table):
+    def figures(comparison):
+        return [attrs.evolve(each, seconds=0) for each in comparison.standings]
+
+    specs = {"booster": {"model": BOOSTER}, "linear": "linear"}
+    with distributed.get_task_stream(client) as stream:
+        spread = ek.compare(specs, table, "y", folds=3, client=client)
+    assert figures(spread) == figures(ek.compare(specs, table, "y", folds=3))
+    assert sum("ensemblekit-job" in str(task["key"]) for task in stream.data) == 2 * 3
+    assert eventually(lambda: not keys_held(client))
+
+
+def test_a_search_is_spread_and_finds_the_local_spec(client, table):
+    spec, options = {"model": BOOSTER}, {"trials": 5, "folds": 2}
+    with distributed.get_task_stream(client) as stream:
+        spread = ek.tune(spec, table, "y", client=client, **options)
+    local = ek.tune(spec, table, "y", **options)
+    assert (spread.trials, spread.spec, spread.score) == (local.trials, local.spec, local.score)
+    assert sum("ensemblekit-job" in str(task["key"]) for task in stream.data) >= 5 * 2
+    assert eventually(lambda: not keys_held(client))
 
 
 def test_a_table_is_prepared_once_on_each_worker_however_many_calls_use_it(client):
@@ -284,6 +307,19 @@ def test_a_bag_is_a_share_of_all_the_rows_up_to_one_partition(client, table):
     parts = dd.from_pandas(table, npartitions=4)
     model = ek.fit(pasted(spy(lambda job: (len(job),)), 4, row_share=0.1), parts, "y", client=client)
     assert sum(member.seen[0] for member in model.members) == pytest.approx(4 * 300, abs=2)
+
+
+def test_no_partition_is_left_unused_unless_the_spec_asks_for_so_few_rounds(client, table):
+    class Brief(Bootstrap):
+        def usual_rounds(self, learners):
+            return 2
+
+    parts, counter = dd.from_pandas(table, npartitions=4), spy(lambda job: (len(job),))
+    ensemble = ek.Ensemble(learner=counter, updater=Brief(replace=False))
+    model = ek.fit(ensemble, parts, "y", client=client)
+    assert sum(member.seen[0] for member in model.members) == len(table)
+    model = ek.fit(attrs.evolve(ensemble, rounds=2), parts, "y", client=client)
+    assert model.rounds == 2 and any("some are unused" in note for note in model.notes)
 
 
 @pytest.mark.parametrize(
