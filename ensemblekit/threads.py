@@ -151,7 +151,7 @@ def team(shares: int) -> tuple[Array, int]:
     """Seat helpers for a kernel whose work is worth `shares` threads. Return its board and its shares."""
     if shares < 2:
         return _alone, 1
-    from ensemblekit.kernels import server
+    from ensemblekit.kernels.sharing import server
 
     budget, own = _budget(), _process.team
     if len(own.board) < budget.count:

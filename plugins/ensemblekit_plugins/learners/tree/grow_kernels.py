@@ -13,6 +13,7 @@ from ensemblekit.kernels import (
     reference,
     share_out,
     shared,
+    stack_ints,
     take_next,
 )
 from ensemblekit_plugins.learners.tree.gain_kernels import NO_GAIN, bounded_mean
@@ -112,12 +113,8 @@ def _make_children(rules: Any, tree: Any, index: int, direction: int) -> None:
         child.left, child.depth, child.slot, child.gain = 0, node.depth + 1, -1, NO_GAIN
         child.lower, child.upper = node.lower, node.upper
         if direction:
-            middle += (
-                bounded_mean(
-                    node, float(tree.sums[each, 0]), weight_in(rules, tree.sums[each]) + tree.growth.l2
-                )
-                / 2
-            )
+            weight = weight_in(rules, tree.sums[each]) + tree.growth.l2
+            middle += bounded_mean(node, float(tree.sums[each, 0]), weight) / 2
     if direction:  # nothing below the lesser child may ever exceed anything below the greater
         tree.nodes[left + (direction < 0)].upper = tree.nodes[left + (direction > 0)].lower = middle
 
@@ -257,16 +254,15 @@ def grow_trees(
     spaces: Any,
     leaves: Any,
     seed: int,
-    tally: Any,
 ) -> int:
     """Grow a tree for each output: in several lanes at once, or in one lane on several threads.
 
     Return the number of nodes, or -1 if a target is not finite.
     """
+    tally = stack_ints(2)  # the trees taken, and the trees that failed
     tally[0] = tally[1] = nodes = 0
-    share_out(
-        board, lanes, _grow_lane((board, threads, rules[0], data, source, grown, spaces, leaves, seed, tally))
-    )
+    task = _grow_lane((board, threads, rules[0], data, source, grown, spaces, leaves, seed, tally))
+    share_out(board, lanes, task)
     for output in range(len(grown.growth)):
         nodes += grown.growth[output].nodes
     return -1 if tally[1] else nodes

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 import ensemblekit as ek
-from ensemblekit import Floats, Ints
+from ensemblekit import Array, Floats, Ints
 from ensemblekit.kernels import team
 from ensemblekit.trees import NODE
 from ensemblekit_plugins.learners.tree.export_kernels import export_trees, sum_by_leaf
@@ -17,6 +19,7 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
     MANY_CLASSES,
     NUMBERS,
     TWO_CLASSES,
+    Grown,
     Source,
 )
 from ensemblekit_plugins.learners.tree.workspace import Workspace
@@ -30,88 +33,87 @@ _SMALL, _LARGE = 30_000, 200_000  # rows
 
 
 def grow(tree: Tree, job: ek.Job) -> ek.Fitted:
-    table, target, count = job.table, job.target, len(job)
-    kind, values, centre = _describe(tree, job)
+    table, target = job.table, job.target
     if table.rows is not None and table.has_repeats():
         # The kernels keep one target for each row of the store, and a repeated row may have several.
         table = table.with_values(table.matrix(), table.features)
-    idle: list[Workspace] = table.store.derive((Workspace, tree, kind, target.outputs), list)
+    kind = _kind_of(tree, target)
+    source, centre = _source(job, table)
+    max_step, l2 = (target.max_step, target.l2) if isinstance(target, ek.Gradients) else (np.inf, 0.0)
+    l2 = l2 if tree.l2 is None else tree.l2
+
+    idle = table.store.derive(Workspace, _shelves)((tree, kind, target.outputs))
     try:
         space = idle.pop()
     except IndexError:
         space = Workspace(tree, table, kind, target.outputs)
-    max_step, l2 = (target.max_step, target.l2) if isinstance(target, ek.Gradients) else (np.inf, 0.0)
-    l2 = l2 if tree.l2 is None else tree.l2
-    space.focus(table, count, centre, max_step, l2)
+    space.focus(table, len(job), centre, max_step, l2)
+    grown, size, leaves = _run(space, source, job.seed >> 1)
+    trees = _export(space, grown, size, table.features, target.outputs)
+    idle.append(space)
+    if isinstance(target, ek.Gradients) and space.width > 2:
+        trees = trees.with_values(_newton_steps(target, leaves, size, l2))
+    return ek.Fitted(job, trees, leaves)
 
-    board, threads = team(space.worthwhile_threads(count))
+
+def _shelves() -> Callable[[Hashable], list[Workspace]]:
+    """Return a function from a kind of tree to its idle workspaces. A search tries many, so old ones go."""
+    return lru_cache(maxsize=8)(lambda _: [])
+
+
+def _kind_of(tree: Tree, target: ek.Classes | ek.Numbers | ek.Gradients) -> int:
+    if tree.monotone and target.outputs > (2 if isinstance(target, ek.Classes) else 1):
+        raise ek.DataError("A monotone constraint needs a number or two classes to predict, not more.")
+    if isinstance(target, ek.Classes):
+        return TWO_CLASSES if target.outputs == 2 else MANY_CLASSES
+    return GRADIENTS if isinstance(target, ek.Gradients) else NUMBERS
+
+
+def _source(job: ek.Job, table: ek.Table) -> tuple[Source, float]:
+    """Return the rows as the kernels take them, and a centre to measure numbers from."""
+    target, centre = job.target, 0.0
+    ids = _NO_IDS if table.rows is None else np.require(table.rows, np.int64, ["C", "W"])
+    if isinstance(target, ek.Gradients):
+        pairs: Array = target.pairs.ravel()
+        doubles, singles = (_ONE, pairs) if pairs.dtype == np.float32 else (pairs, _NO_SINGLES)
+        return Source(len(job), ids, doubles, singles, _ONE), centre
+    values = np.require(target.values, np.float64, ["C", "W"])
+    weights = np.require(job.weights, np.float64, ["C", "W"]) if job.weighted else _ONE
+    if isinstance(target, ek.Numbers):
+        sample = np.sort(values[:: 1 + len(values) // 100])
+        centre = float(sample[len(sample) // 2])
+    return Source(len(job), ids, values, _NO_SINGLES, weights), centre
+
+
+def _run(space: Workspace, source: Source, seed: int) -> tuple[Grown, int, Ints]:
+    """Return the grown trees, their number of nodes, and each row's leaves."""
+    board, threads = team(space.worthwhile_threads(source.size))
     # A small tree is best left to one thread. So is a middling one, if there are enough to keep all busy.
-    by_tree = count < _SMALL or (count < _LARGE and space.trees >= 3 * threads)
+    by_tree = source.size < _SMALL or (source.size < _LARGE and space.trees >= 3 * threads)
     lanes = min(threads, space.trees) if by_tree else 1
     threads = threads if lanes == 1 else 1
-    grown, scratch = space.arrays(count, lanes, threads)
-    is_small = space.most_nodes(count) <= 256
-    leaves = np.empty((space.trees, count), np.uint8 if is_small else np.int32)
-    ids = _NO_IDS if table.rows is None else np.require(table.rows, np.int64, ["C", "W"])
-    weights = np.require(job.weights, np.float64, ["C", "W"]) if job.weighted and kind != GRADIENTS else _ONE
-    doubles, singles = (_ONE, values) if values.dtype == np.float32 else (values, _NO_SINGLES)
-    source = Source(count, ids, doubles, singles, weights)
-    both = (leaves, _NO_LEAVES[1]) if is_small else (_NO_LEAVES[0], leaves)
-    size = grow_trees(
-        board,
-        lanes,
-        threads,
-        space.rules,
-        space.data,
-        source,
-        grown,
-        scratch,
-        both,
-        job.seed >> 1,
-        space.tally,
-    )
+    grown, scratch = space.arrays(source.size, lanes, threads)
+    in_bytes = space.most_nodes(source.size) <= 256
+    leaves = np.empty((space.trees, source.size), np.uint8 if in_bytes else np.int32)
+    either = (leaves, _NO_LEAVES[1]) if in_bytes else (_NO_LEAVES[0], leaves)
+    size = grow_trees(board, lanes, threads, space.rules, space.data, source, grown, scratch, either, seed)
     if size < 0:
         raise ek.EnsembleKitError(
             "A tree was given a target, gradient or weight that is not finite, or too large to add up."
         )
+    return grown, size, leaves
 
-    width = target.outputs // space.trees
-    nodes, node_values, statistics = np.empty(size, NODE), np.empty((size, width)), np.empty((size, 2))
-    roots, sets = (
-        np.empty(space.trees + 1, np.int64),
-        np.empty(size // 2 * (space.words + 1) * bool(space.words), np.uint32),
+
+def _export(
+    space: Workspace, grown: Grown, size: int, features: tuple[ek.Feature, ...], outputs: int
+) -> ek.Trees:
+    nodes, values = np.empty(size, NODE), np.empty((size, outputs // space.trees))
+    statistics, roots = np.empty((size, 2)), np.empty(space.trees + 1, np.int64)
+    room = np.empty(size // 2 * (space.words + 1) if space.words else 0, np.uint32)
+    sets = room[: export_trees(space.rules, space.data, grown, nodes, values, statistics, roots, room)].copy()
+    return ek.Trees(
+        nodes, values, statistics, roots, np.arange(space.trees), sets, np.zeros(outputs), features
     )
-    words = export_trees(space.rules, space.data, grown, nodes, node_values, statistics, roots, sets)
-    idle.append(space)
-    if isinstance(target, ek.Gradients) and width > 1:
-        node_values = _newton_steps(target, leaves, size, l2)
-    model = ek.Trees(
-        nodes,
-        node_values,
-        statistics,
-        roots,
-        np.arange(space.trees),
-        sets[:words].copy(),
-        np.zeros(target.outputs),
-        table.features,
-    )
-    return ek.Fitted(job, model, leaves)
-
-
-def _describe(tree: Tree, job: ek.Job) -> tuple[int, Floats, float]:
-    """Return what is being fitted, its values as the kernels take them, and a centre to measure them from."""
-    target = job.target
-    if tree.monotone and target.outputs > (2 if isinstance(target, ek.Classes) else 1):
-        raise ek.DataError(
-            "A monotone constraint needs a number or two classes to predict, not more classes."
-        )
-    if isinstance(target, ek.Gradients):
-        return GRADIENTS, target.pairs.ravel(), 0.0
-    values = np.require(target.values, np.float64, ["C", "W"])
-    if isinstance(target, ek.Classes):
-        return TWO_CLASSES if target.outputs == 2 else MANY_CLASSES, values, 0.0
-    sample = np.sort(values[:: 1 + len(values) // 100])
-    return NUMBERS, values, float(sample[len(sample) // 2])
 
 
 def _newton_steps(target: ek.Gradients, leaves: Ints, nodes: int, l2: float) -> Floats:

@@ -92,10 +92,8 @@ def _search_column(search: Any, data: Any, index: int, sums: Any, codes: Any, co
     if column.categorical:
         search_categories(search, index, sums, codes, count, (column.bins + 30) >> 5)
     else:
-        lows, highs = (
-            pointer(data.lows, index * data.lows.shape[1]),
-            pointer(data.highs, index * data.highs.shape[1]),
-        )
+        start = index * data.lows.shape[1]
+        lows, highs = pointer(data.lows, start), pointer(data.highs, start)
         search_numbers(search, index, data.direction[index], sums, codes, count, lows, highs)
 
 
@@ -127,12 +125,8 @@ def _search_listed(share: int, shares: int, context: Any, node: int, first: int,
     search = _start_search(rules, tree, work, node, share, 0)
     count = rows_in(rules, search.total)
     ids, entries = spare_rows(work, 0), work.gathered
-    counts, marks, sums, codes = (
-        row(search, COUNTS),
-        row(search, MARKS),
-        row(search, SUMS),
-        row(search, CODES),
-    )
+    counts, marks = row(search, COUNTS), row(search, MARKS)
+    sums, codes = row(search, SUMS), row(search, CODES)
     start, end = share_of(last - first, share, shares)
     for place in range(first + start, first + end):
         index = work.lists[ORDER, place]
@@ -162,10 +156,9 @@ def search_directly(context: Any, node: int) -> None:
         shares = max(1, min(work.threads, last - first, 3 * count * (last - first) // _WORTH_A_THREAD))
         share_out(work.board, shares, _search_listed((context, node, first, last)))
         _keep_best(tree, node, shares, 0)
-        first, last = (
-            (last if tree.nodes[node].gain < 0 else rules.allowed),
-            min(last + 1 + last // 8, rules.allowed),
-        )
+        if tree.nodes[node].gain >= 0:
+            return
+        first, last = last, min(last + 1 + last // 8, rules.allowed)
 
 
 @helper
@@ -233,10 +226,8 @@ def _search_built(share: int, shares: int, context: Any, pair: Any, wanted: Any,
                 column, sums = data.columns[index], pointer(work.histograms[search.node.slot], start)
                 if column.usual >= 0:
                     before = pointer(sums, 2 * column.first_code - 2)
-                    unusual = rows_in(
-                        rules, pointer(before, 2 * (column.bins - column.lowest - 1))
-                    ) - rows_in(rules, before)
-                    if unusual < rules.min_leaf:
+                    after = pointer(before, 2 * (column.bins - column.lowest - 1))
+                    if rows_in(rules, after) - rows_in(rules, before) < rules.min_leaf:
                         continue
                     unbundle(column, sums, search.total, row(search, SUMS))
                     sums = row(search, SUMS)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _CRITERIA = {"entropy": layout.ENTROPY, "error": layout.ERROR}
 _UNLIMITED = 2**30
 _HISTOGRAM_BYTES = 2**28  # for one lane's slots; a node that finds none free is searched directly
+_SHARE_OF_A_TREE, _SHARE_OF_TREES = 2**17, 2**15  # cells and bins that are worth another thread
 _UNSET: Any = object()
 
 
@@ -29,9 +30,8 @@ class Workspace:
 
     def __init__(self, tree: Tree, table: ek.Table, kind: int, outputs: int) -> None:
         self.tree, self.kind, self.store_rows = tree, kind, len(table.store.values)
-        together = kind == MANY_CLASSES or (
-            kind == GRADIENTS and tree.vector_leaves and outputs <= MOST_OUTPUTS
-        )
+        vector = kind == GRADIENTS and tree.vector_leaves and outputs <= MOST_OUTPUTS
+        together = vector or kind == MANY_CLASSES
         self.width = outputs + 1 if together else 2
         self.trees = outputs if kind == GRADIENTS and not together else 1
         self.most_bins = _most_bins(tree, kind, *table.store.values.shape)
@@ -39,7 +39,7 @@ class Workspace:
         columns = self.bins.columns
         self.words = int(((columns["bins"] + 30) >> 5)[columns["categorical"] > 0].max(initial=0))
         self.max_leaves = min(tree.max_leaves or _UNLIMITED, 2 ** min(tree.max_depth or 30, 30))
-        self.rules, self.tally = np.zeros(1, layout.RULES), np.zeros(2, np.int64)
+        self.rules, self._histograms = np.zeros(1, layout.RULES), (0, 0)
         self._columns, self._settings, self._shape = _UNSET, _UNSET, (0, 0, 0)
 
     def focus(self, table: ek.Table, count: int, centre: float, max_step: float, l2: float) -> None:
@@ -56,9 +56,8 @@ class Workspace:
 
     def worthwhile_threads(self, count: int) -> int:
         """Return how many threads would each have enough to do."""
-        return self.trees * (count * self.tried + min(self.max_leaves, count // 100) * self.layout_bins) >> (
-            17 if self.trees == 1 else 15
-        )
+        work = count * self.tried + min(self.max_leaves, count // 100) * self.layout_bins
+        return work // _SHARE_OF_A_TREE if self.trees == 1 else self.trees * work // _SHARE_OF_TREES
 
     def arrays(self, count: int, lanes: int, threads: int) -> tuple[Grown, Work]:
         """Return room for the trees, and scratch space for each lane. Pages never touched cost nothing."""
@@ -84,15 +83,14 @@ class Workspace:
         self.tried = tree.columns_tried(len(seen), self.kind in (layout.TWO_CLASSES, MANY_CLASSES))
 
         # A histogram of every column pays only if a good share of them are searched.
-        keeps_histograms = tree.splitter == "best" and self.tried >= (0.2 if self.width == 2 else 0.5) * len(
-            every
-        )
+        good_share = 0.2 if self.width == 2 else 0.5
+        keeps_histograms = tree.splitter == "best" and self.tried >= good_share * len(every)
         packed = keeps_histograms and self.width == 2
         plan: Layout = table.store.derive((Layout, self.most_bins, packed), lambda: lay_out(bins, packed))
         self.layout_bins = int(plan.units["bins"].sum())
         depth_first_slots = min(tree.max_depth or 40, 40) + 1
         slots = min(tree.max_leaves or depth_first_slots, _HISTOGRAM_BYTES // (8 * self.width * plan.size))
-        if (histograms := (slots * keeps_histograms, plan.size)) != getattr(self, "_histograms", None):
+        if (histograms := (slots * keeps_histograms, plan.size)) != self._histograms:
             self._histograms, self._shape = histograms, (0, 0, 0)
         self.data = Data(
             plan.columns,
@@ -138,9 +136,9 @@ class Workspace:
             whole(self.trees, room, self.words),
         )
         entry = 2 if self.kind == MANY_CLASSES else width
-        length = (int(self.bins.columns["bins"].max()) + 16) * width
-        scratch = np.zeros((lanes, threads, layout.SCRATCH_ROWS, length), np.int64)
-        scratch[:, :, layout.IDENTITY] = np.arange(length)
+        most_bins = int(self.bins.columns["bins"].max())
+        scratch = np.zeros((lanes, threads, layout.SCRATCH_ROWS, (most_bins + 16) * width), np.int64)
+        scratch[:, :, layout.IDENTITY, :most_bins] = np.arange(most_bins)
         work = Work(
             board=0,
             threads=0,

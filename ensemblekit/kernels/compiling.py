@@ -1,0 +1,176 @@
+"""How kernels and their helpers are compiled, and cached on disk. This leans on Numba's internals."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba import njit, types
+from numba.core import cgutils, event
+from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Flags, compile_extra
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+Function = Callable[..., Any]
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_NOT_INHERITED = {"nopython": True, "fastmath": False, "forceinline": False}  # from the caller, that is
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].targetoptions.get("_nrt") is False:
+            self.said = True
+            logging.getLogger("ensemblekit").info("Compiling kernels for this machine. This happens once.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+@cache
+def _sources_digest(folder: Path) -> str:
+    core = Path(__file__).parents[1]
+    paths = [*folder.glob("*kernels.py"), *core.glob("kernels/*.py"), *core.glob("trees/*kernels.py")]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:10]
+
+
+class _ReadOnly(FunctionCache._impl_class._locator_classes[1]):  # type: ignore[misc]
+    """The cache beside the source, as a last resort: an image may have been warmed, and then locked."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _Files(FunctionCache._impl_class):  # type: ignore[misc]
+    _locator_classes = (*FunctionCache._impl_class._locator_classes, _ReadOnly)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    _impl_class = _Files
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import its whole compiler, and SciPy, which is a third of a short program's time.
+        with suppress(OSError):
+            return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk costs only the next start
+            super().save_overload(signature, compiled)
+
+
+def cached(function: Function, defined_by: Function) -> Function:
+    # Numba's cache misses an edit to a callee in another file. It names cache files after the function, so
+    # the name gets a digest of the kernel files that the function can call: its neighbours, and the core's.
+    source = Path(defined_by.__code__.co_filename)
+    digest = _sources_digest(source.parent)
+    stamp = source.stat().st_mtime_ns if source.is_file() else 0
+    function.__qualname__ = f"{source.stem}_{defined_by.__name__}_{digest}_{stamp:x}"
+    dispatcher = njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # a function with no file has no cache
+        dispatcher._cache = _Cache(function)
+    compiled: Function = dispatcher
+    return compiled
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and cache it on disk."""
+    return cached(function, function)
+
+
+class _Unbuilt(JITCodeLibrary):  # type: ignore[misc]
+    """A helper's code, which is optimised and assembled only as part of the kernel that calls it.
+
+    Numba would do both again at every level of calls, which triples the time to compile a large kernel.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def compiler(function: Function, apart: bool = False, **options: Any) -> Callable[[tuple[Any, ...]], Any]:
+    """Return a function that compiles `function` for some argument types, once."""
+
+    @cache
+    def compile_for(argument_types: tuple[Any, ...]) -> Any:
+        flags, context = Flags(), cpu_target.target_context
+        cpu_target.options.parse_as_flags(flags, _OPTIONS | _NOT_INHERITED | options)
+        flags.no_compile = flags.no_cpython_wrapper = True
+        flags.noalias = apart
+        library = _Unbuilt(context.codegen(), function.__name__)
+        compiled = compile_extra(
+            cpu_target.typing_context, context, function, argument_types, None, flags, {}, library
+        )
+        if apart:
+            library.get_function(compiled.fndesc.mangled_name).add_function_attribute("noinline")
+        return compiled
+
+    return compile_for
+
+
+def _widened(kind: Any) -> Any:
+    """Take every signed or narrow integer as int64, so that a helper is not compiled once for each."""
+    return types.int64 if isinstance(kind, types.Integer) and kind != types.uint64 else kind
+
+
+def _callable(function: Function, **options: Any) -> Function:
+    compile_for = compiler(function, **options)
+
+    def typed(_: Any, *given: Any) -> Any:
+        compiled = compile_for(tuple(map(_widened, given)))
+
+        def generate(context: Any, builder: Any, _: Any, packed: Any) -> Any:
+            each = zip(cgutils.unpack_tuple(builder, packed[0]), given, compiled.signature.args, strict=True)
+            return invoke(context, builder, compiled, [context.cast(builder, *argument) for argument in each])
+
+        return compiled.signature.return_type(types.StarArgTuple.from_types(given)), generate
+
+    typed.__name__, typed.__doc__ = function.__name__, function.__doc__
+    declared: Function = intrinsic(typed)
+    return declared
+
+
+def invoke(context: Any, builder: Any, compiled: Any, arguments: list[Any]) -> Any:
+    """Call a helper. It cannot raise, so its status goes unchecked."""
+    context.add_linking_libs([compiled.library])
+    return context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, arguments)[1]
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call, with positional arguments."""
+    return _callable(function)
+
+
+def inline(function: Function) -> Function:
+    """Like `helper`, for a small function that should be compiled into each caller."""
+    return _callable(function, forceinline=True)
+
+
+def macro(function: Function) -> Function:
+    """Like `inline`, but before typing, for a function that returns records: Numba's calls cannot."""
+    compiled: Function = njit(inline="always", **_OPTIONS)(function)
+    return compiled
+
+
+def hot_loop(function: Function) -> Function:
+    """Like `helper`, but never inlined, which can stop a loop from being vectorised.
+
+    Nothing that it writes through one pointer may be reached through another.
+    """
+    return _callable(function, apart=True)
+
+
+def reduction(function: Function) -> Function:
+    """Like `hot_loop`, but sums may be reordered into vector lanes, the same way on every call."""
+    return _callable(function, apart=True, fastmath={"reassoc", "nsz", "contract"})
