@@ -18,15 +18,21 @@ def blame_parts(current_round: Callable[[], int] | None = None) -> Iterator[None
     except (EnsembleKitError, MemoryError):
         raise
     except Exception as error:
-        owners = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
-        suspects = [type(owner) for owner in owners if isinstance(owner, Part | Model | Encoder)]
-        if not suspects:  # the user's own callback, say
+        if (culprit := culprit_of(error)) is None:  # the user's own callback, say
             raise
-        # The innermost; but when the core fails under a plugin, it is more likely that it was misused.
-        culprit = ([each for each in suspects if package_name(each.__module__) != OWN_PACKAGE] or suspects)[
-            -1
-        ]
-        package = package_name(culprit.__module__)
-        when = f" in round {current_round()}" if current_round else ""
-        who = f"`{name_of(culprit)}`, from the package {package},"
-        raise PluginError(f"{who} failed{when}: {describe_failure(error, package)}") from error
+        raise failure_of(culprit, error, f" in round {current_round()}" if current_round else "") from error
+
+
+def culprit_of(error: Exception) -> type | None:
+    """Return the class of the innermost part, model or encoder that an exception passed through."""
+    owners = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    suspects = [type(owner) for owner in owners if isinstance(owner, Part | Model | Encoder)]
+    # When the core fails under a plugin, it is more likely that it was misused.
+    suspects = [each for each in suspects if package_name(each.__module__) != OWN_PACKAGE] or suspects
+    return suspects[-1] if suspects else None
+
+
+def failure_of(culprit: type, error: Exception, when: str) -> PluginError:
+    package = package_name(culprit.__module__)
+    who = f"`{name_of(culprit)}`, from the package {package},"
+    return PluginError(f"{who} failed{when}: {describe_failure(error, package)}")

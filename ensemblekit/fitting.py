@@ -102,18 +102,10 @@ def fit_dataset(
     """Train on data that `read_for_spec` has read. The model will refuse to be saved over `inputs`."""
     partitions = dataset.partitions
     job = partitions.summary_job(spec) if partitions else job_for(spec, dataset)
-    baseline = baseline_of(job)
+    baseline, kept = baseline_of(job), dataset.kept
 
     def trained(model: Model) -> TrainedModel:
-        return TrainedModel(
-            spec,
-            dataset.schema,
-            model,
-            baseline,
-            dataset.notes,
-            inputs=inputs,
-            source_rows=dataset.source_rows,
-        )
+        return TrainedModel(spec, dataset.schema, model, baseline, dataset.notes, inputs=inputs, kept=kept)
 
     if not isinstance(callbacks, Iterable):
         callbacks = [callbacks] if callbacks else []

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import os
-import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.arrays import Array, Floats, Ints, Mask
+from ensemblekit.blame import culprit_of, failure_of
 from ensemblekit.data import Schema
 from ensemblekit.data.sources import is_dask
 from ensemblekit.ensemble_model import EnsembleModel
-from ensemblekit.errors import DataError, EnsembleKitError, ModelFileError, PluginError
+from ensemblekit.errors import DataError, EnsembleKitError, ModelFileError
 from ensemblekit.files import check_destination
 from ensemblekit.parts.learner import Model
 from ensemblekit.spec import Spec
@@ -40,7 +40,7 @@ class TrainedModel(Stored):
     notes: tuple[str, ...] = ()  # what the fit took the task and the columns to be
     file: str | None = transient()  # where it was loaded from
     inputs: tuple[str, ...] | None = transient()  # the files that it was fitted from
-    source_rows: Ints | None = transient()  # each training row's place in the data, if some were set aside
+    kept: Mask | None = transient()  # the rows that it was fitted to, if some were set aside
 
     def predict(self, data: Any, *, exposure: Any = None) -> Array:
         """Return a label or a number for each row. With an exposure, that is the count, not the rate."""
@@ -106,8 +106,7 @@ class TrainedModel(Stored):
         """Yield what `outputs` would return after each round."""
 
         def stages(model: Model, table: Table) -> Iterator[Floats]:
-            while isinstance(model, Encoded):
-                table, model = model.encoder.apply(table), model.model
+            model, table = _unwrapped(model, table)
             for outputs in (
                 model.staged(table) if isinstance(model, EnsembleModel) else [model.predict(table)]
             ):
@@ -154,9 +153,10 @@ class TrainedModel(Stored):
         return model if isinstance(model, EnsembleModel) else None
 
     @property
-    def members(self) -> list[Model]:
+    def members(self) -> list[MemberView]:
         ensemble = self.ensemble
-        return [member.model for member in ensemble.record.members] if ensemble else [self.fitted]
+        models = [member.model for member in ensemble.record.members] if ensemble else [self.fitted]
+        return [MemberView(model, self) for model in models]
 
     @property
     def member_weights(self) -> Floats:
@@ -193,10 +193,10 @@ class TrainedModel(Stored):
                 if self.file is None
                 else "A model file holds no out-of-bag outputs. Read them from the model that was fitted."
             )
-        if self.source_rows is None:
+        if self.kept is None:
             return held_out
-        placed = np.full((self.source_rows[-1] + 1, held_out.shape[1]), np.nan)
-        placed[self.source_rows] = held_out
+        placed = np.full((len(self.kept), held_out.shape[1]), np.nan)
+        placed[self.kept] = held_out
         return placed
 
     def __repr__(self) -> str:
@@ -225,13 +225,10 @@ class TrainedModel(Stored):
         except EnsembleKitError:
             raise
         except Exception as error:
-            failure = f"failed to predict ({type(error).__name__}: {error})."
-            if self.file is not None:
-                raise ModelFileError(f"The model in {self.file} {failure} It may be damaged.") from error
-            owners = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
-            culprit = type([self.fitted, *(each for each in owners if isinstance(each, Model))][-1])
-            package = culprit.__module__.partition(".")[0]
-            raise PluginError(f"`{culprit.__name__}`, from the package {package}, {failure}") from error
+            if self.file is None:
+                raise failure_of(culprit_of(error) or type(self.fitted), error, " to predict") from error
+            failure = f"failed to predict ({type(error).__name__}: {error})"
+            raise ModelFileError(f"The model in {self.file} {failure}. It may be damaged.") from error
 
     def _checked(self, outputs: Floats, table: Table) -> Floats:
         if outputs.shape != (wanted := (len(table), len(self.baseline))):
@@ -259,3 +256,35 @@ class TrainedModel(Stored):
                 "This model has no probabilities: a loss in it has no `link`, or a learner gives only votes. "
                 "Use `predict` for labels and `decision_function` for scores."
             )
+
+
+@attrs.frozen(repr=False)
+class MemberView:
+    """A member, which predicts on the user's own tables. In all else it stands for `model`."""
+
+    model: Model
+    _owner: TrainedModel
+
+    def predict(self, data: Any) -> Floats:
+        """Return (rows, outputs), unweighted: a probability for each class, a number, or a boosting step."""
+        owner = self._owner
+        table = data if isinstance(data, Table) else owner.schema.encode(data)
+        if owner.ensemble is not None:
+            _, table = owner._run(_unwrapped, owner.fitted, table)
+        return owner._run(self.model.predict, table)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "model"), name)
+
+    def __str__(self) -> str:
+        return str(self.model)
+
+    def __repr__(self) -> str:
+        return repr(self.model)
+
+
+def _unwrapped(model: Model, table: Table) -> tuple[Model, Table]:
+    """Return the model inside any column selection or transform, and the table as it sees it."""
+    while isinstance(model, Encoded):
+        table, model = model.encoder.apply(table), model.model
+    return model, table

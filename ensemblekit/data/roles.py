@@ -25,7 +25,8 @@ class Origin:
     """Where the kept rows were in the input."""
 
     locate: Place
-    rows: Ints | None = None
+    rows: Ints | None
+    length: int  # of the input
 
     def __call__(self, row: int) -> str:
         return self.locate(int(row if self.rows is None else self.rows[row]))
@@ -109,7 +110,7 @@ def read_labelled(
 
     columns = {j: take(block.columns.pop(j), rows) for j in wanted}
     roles = {role: take(column, rows) for role, column in roles.items()}
-    origin = Origin(source.place, rows)
+    origin = Origin(source.place, rows, block.rows)
     in_table = [*columns.values(), *(roles[role] for role in positions)]
     return LabelledRows(
         columns, roles, titles, Parser(in_table, options, origin, source.delimiter), origin, notes

@@ -167,9 +167,11 @@ class Encoder:
     ) -> Iterator[Array]:
         notation = NUMBERS if rule.use == "number" else DATES
         if (stray := parser.first_stray(column, notation)) and not rule.lenient:
+            option = "numeric" if notation is NUMBERS else "dates"
             raise DataError(
                 f"{parser.place(stray[0])}: column `{rule.name}` held {notation.noun}s in training, "
-                f"but has {shown(stray[1])} here."
+                f"but has {shown(stray[1])} here. Mend or blank that cell. To take all such cells as gaps, "
+                f"fit with the column named in `{option}`."
             )
         if stray and drift is not None:
             column, known = coded(column), set(rule.strays)

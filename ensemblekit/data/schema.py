@@ -6,14 +6,21 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.arrays import Array, Floats, Ints, Mask
 from ensemblekit.data.columns import Column, Place, coded, counted, shown, unchanged
 from ensemblekit.data.drift import Drift, Profile
 from ensemblekit.data.labels import MAX_CLASSES, classes_of, target_numbers
 from ensemblekit.data.matching import match_columns
 from ensemblekit.data.notation import DATES, NUMBERS, Parser
 from ensemblekit.data.options import DataOptions
-from ensemblekit.data.roles import LabelledRows, given_column, read_exposure, read_labelled, split_given
+from ensemblekit.data.roles import (
+    LabelledRows,
+    Origin,
+    given_column,
+    read_exposure,
+    read_labelled,
+    split_given,
+)
 from ensemblekit.data.rules import ColumnRule, Encoder, Lookup, are_distinct_texts
 from ensemblekit.data.sampling import fingerprint_of
 from ensemblekit.data.sources import Block, Source, Want, open_source
@@ -50,6 +57,13 @@ class Dataset:
     def place(self, row: int) -> str:
         """Say where a row was in the input, such as "orders.csv, line 3012"."""
         return self._origin(row)
+
+    @property
+    def kept(self) -> Mask | None:
+        """Which of the input's rows these are; None for all."""
+        if not isinstance(self._origin, Origin) or self._origin.rows is None:
+            return None
+        return np.bincount(self._origin.rows, minlength=self._origin.length) > 0
 
     @property
     def fingerprint(self) -> str:

@@ -3,6 +3,7 @@ import pickle
 import attrs
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from ensemblekit.data import Drift
@@ -26,6 +27,28 @@ def test_columns_match_by_name_or_else_by_position(schema, file):
         schema.encode({"sise": 1, "code": "A"})
     with pytest.raises(DataError, match=r"needs 2 columns .* has 5"):
         schema.encode(np.zeros((1, 5)))
+
+
+def test_a_record_may_hold_lists_that_the_model_does_not_read(schema):
+    assert schema.encode({"size": 2, "code": "12", "tags": ["a", "b"], "by": {}}).matrix().tolist() == [
+        [2, 1]
+    ]
+    with pytest.raises(DataError, match="either one record"):
+        schema.encode({"size": 2, "code": ["12", "A"]})
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical, pl.Enum(["B", "A", "12"])])
+@pytest.mark.parametrize("copies", [1, 500])
+def test_short_and_long_polars_columns_read_alike(schema, kind, copies):
+    frame = pl.DataFrame({"code": pl.Series(["A", None, "12", "B"] * copies, dtype=kind), "size": 1.0})
+    np.testing.assert_array_equal(schema.encode(frame).matrix()[:, 1], [2, np.nan, 1, np.nan] * copies)
+
+
+def test_the_remedy_for_a_stray_word_works(schema, read):
+    record = {"size": "about 2", "code": "12"}
+    with pytest.raises(DataError, match="named in `numeric`"):
+        schema.encode(record)
+    np.testing.assert_array_equal(read(TRAIN, numeric=["size"]).schema.encode(record).matrix(), [[np.nan, 1]])
 
 
 def test_a_model_of_an_array_takes_a_frame_by_position(read):

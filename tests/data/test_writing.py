@@ -42,7 +42,8 @@ def test_values_round_trip(name, tmp_path, either_writer):
     if name.endswith("parquet"):
         found = pd.read_parquet(path)
     else:
-        found = pd.read_csv(path, sep="\t" if "tsv" in name else ",")
+        exact = dict.fromkeys(["p", "gappy"], lambda cell: float(cell or "nan"))  # pandas 2 rounds
+        found = pd.read_csv(path, sep="\t" if "tsv" in name else ",", converters=exact)
     pd.testing.assert_frame_equal(found, pd.DataFrame(columns), check_exact=True)
 
 

@@ -81,7 +81,7 @@ def test_a_loaded_model_is_the_same_model(model, frame, path):
     assert loaded.spec == model.spec
     assert np.array_equal(loaded.predict_proba(frame), model.predict_proba(frame))
     assert np.array_equal(loaded.history, model.history)
-    assert loaded.members[0] is loaded.fitted.combined.members[0]
+    assert loaded.members[0].model is loaded.fitted.combined.members[0]
 
 
 @pytest.mark.parametrize("name", bundled_specs())

@@ -51,17 +51,25 @@ def test_changing_the_classes_does_not_change_the_model():
 
 def test_out_of_bag_outputs_keep_their_rows_when_some_are_set_aside():
     forest = ek.Ensemble(learner=Tree(), updater=Bootstrap(out_of_bag=True), rounds=20)
-    kept = np.arange(len(X)) % 4 > 0
+    kept = np.arange(len(X)) % 3 > 0  # the first and the last go
     outputs = ek.fit(forest, X, Y, weight=kept * 1.0).out_of_bag
     assert np.isnan(outputs[~kept]).all()
     np.testing.assert_array_equal(outputs[kept], ek.fit(forest, X[kept], Y[kept]).out_of_bag)
+
+
+@pytest.mark.parametrize("learner", ["tree", "linear", "knn"])
+@pytest.mark.parametrize("around", [{}, {"columns": ["x2", "x0"], "transform": ["pca"]}])
+def test_members_predict_on_the_users_own_table(learner, around):
+    model = ek.fit({"model": {"learner": learner, "combiner": "bagging", "rounds": 3, **around}}, X, X[:, 0])
+    outputs = [member.predict(X)[:, 0] for member in model.members]
+    np.testing.assert_allclose(np.mean(outputs, axis=0), model.predict(X), atol=1e-6)
 
 
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
         (lambda: ek.fit(BOOSTER, X, X[:, 0]).predict(X, exposure=2.0), "without an exposure"),
-        (lambda: ek.fit(BOOSTER, X, Y).members[0].predict(X), "schema.encode"),
+        (lambda: ek.fit(BOOSTER, X, Y).members[0].predict(X[:, :2]), "columns"),
         (lambda: ek.fit(BOOSTER, X, Y, validation=[(X, Y)]), r"\(data, target\)"),
         (lambda: ek.fit(BOOSTER, X, Y, validation=0.2), "early_stopping.share"),
         (lambda: ek.cross_validate(BOOSTER, X, Y, callbacks=[print]), "keyword of `ek.fit`"),

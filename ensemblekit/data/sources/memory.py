@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from ensemblekit.arrays import Array
-from ensemblekit.data.columns import Coded, Column, column_of
+from ensemblekit.data.columns import Coded, Column, code_cells, column_of
 from ensemblekit.data.sources.base import Sliceable, Source, Want
 from ensemblekit.errors import DataError
 
 MAX_SPARSE_CELLS = 1_000_000_000  # a sparse matrix is made dense
 
+_FEW_ROWS = 1000  # up to here, a Python loop is quicker than starting a Polars query
 _POLARS_INTEGERS = {f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)}
 _CATEGORIES: dict[int, list[Any]] = {}
 
@@ -76,11 +77,9 @@ def open_memory(data: Any, one_record: bool) -> Source:
         if _is(data, "pyarrow", "RecordBatch"):
             data = sys.modules["pyarrow"].Table.from_batches([data])
         if isinstance(data, Mapping) and not hasattr(data, "tocsr"):  # a dok_matrix is a mapping too
-            single = not any(map(_is_sequence, data.values()))
-            series = [[value] if single else value for value in data.values()]
-            if not all(map(_is_sequence, series)):
-                raise DataError("A mapping must hold either one record, or a sequence for every column.")
-            return Columns(list(data), series)
+            if all(map(_is_sequence, data.values())):
+                return Columns(list(data), list(data.values()))
+            return Columns(list(data), [[value] for value in data.values()], _from_field)
         if isinstance(data, Iterator):
             data = list(data)
         if isinstance(data, list | tuple):
@@ -203,10 +202,20 @@ def _cells_of(categories: Any) -> list[Any]:
     return cells
 
 
+def _from_field(cell: list[Any], _: Want) -> Column:
+    """A record may hold lists, so long as the model reads none of them."""
+    if any(map(_is_sequence, cell)):
+        raise DataError("A mapping must hold either one record, or a sequence for every column.")
+    return vector(cell, "column")
+
+
 def _from_polars(series: Any, want: Want) -> Column:
     kind = type(series.dtype).__name__
     if kind in ("Float32", "Float64") or (kind in _POLARS_INTEGERS and not series.null_count()):
         return np.asarray(series.to_numpy())
+    if kind in ("String", "Categorical", "Enum") and len(series) <= _FEW_ROWS:
+        column = code_cells(series.to_list())
+        return Coded(column.codes, column.cells, declared=kind != "String")
     import narwhals
 
     return _from_narwhals(narwhals.from_native(series, series_only=True), want)
