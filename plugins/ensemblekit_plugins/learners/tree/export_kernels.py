@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.kernels import inline, kernel, pointer
+from ensemblekit.kernels import inline, kernel, parallel, pointer, share_of
 from ensemblekit.trees import LEAF, NUMERIC
 from ensemblekit_plugins.learners.tree.binning_kernels import midpoint
 from ensemblekit_plugins.learners.tree.gain_kernels import bounded_mean
@@ -73,11 +73,11 @@ def export_trees(
     return words_used
 
 
-@kernel
-def sum_by_leaf(pairs: Any, leaves: Any, totals: Any) -> None:
+@parallel
+def sum_by_leaf(share: int, shares: int, pairs: Any, leaves: Any, totals: Any) -> None:
     """Add each output's gradients and Hessians up by leaf, into (outputs, nodes, 2)."""
     leaf = pointer(leaves, 0)
-    for output in range(len(pairs)):
+    for output in range(*share_of(len(pairs), share, shares)):
         own, total = pointer(pairs[output], 0), pointer(totals[output], 0)
         for k in range(pairs.shape[1]):
             total[2 * leaf[k]] += own[2 * k]

@@ -119,6 +119,6 @@ def _export(
 def _newton_steps(target: ek.Gradients, leaves: Ints, nodes: int, l2: float) -> Floats:
     """A tree for several outputs is split on their mean Hessian, but each output's step uses its own."""
     totals = np.zeros((target.outputs, nodes, 2))
-    sum_by_leaf(target.pairs, leaves, totals)
+    sum_by_leaf(min(target.outputs, target.pairs.size >> 15), target.pairs, leaves, totals)
     steps: Floats = -totals[:, :, 0] / (totals[:, :, 1] + max(l2, 1e-12))
     return np.ascontiguousarray(steps.clip(-target.max_step, target.max_step).T)

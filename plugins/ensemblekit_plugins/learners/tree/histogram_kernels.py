@@ -27,11 +27,29 @@ def _add_pair(builder: Any, data: Any, first: Any, second: Any) -> None:
     builder.store(builder.add(builder.load(place, align=8), pair), place, align=8)
 
 
-@instruction(lambda *given: types.void(*given))
-def _sum_of_pairs(builder: Any, *pointers: Any) -> None:
-    """Set the first pair to the sum of the other two."""
-    out, *terms = (builder.bitcast(each, ir.VectorType(ir.IntType(64), 2).as_pointer()) for each in pointers)
-    builder.store(builder.add(*(builder.load(each, align=8) for each in terms)), out, align=8)
+def _summer(lanes: int) -> Any:
+    """Return an instruction to write, at its first pointer, the sums of so many numbers at the other two."""
+
+    def write_sum(builder: Any, *pointers: Any) -> None:
+        vector = ir.VectorType(ir.IntType(64), lanes).as_pointer()
+        out, *terms = (builder.bitcast(each, vector) for each in pointers)
+        builder.store(builder.add(*(builder.load(each, align=8) for each in terms)), out, align=8)
+
+    return instruction(lambda *given: types.void(*given))(write_sum)
+
+
+_sum_of_pairs, _sum_of_fours = _summer(2), _summer(4)
+
+
+@inline
+def _sum_of(out: Any, first: Any, second: Any, width: int) -> None:
+    """A plain loop would be vectorised for long runs, and take a few dozen channels one by one."""
+    for channel in range(0, width - 3, 4):
+        _sum_of_fours(pointer(out, channel), pointer(first, channel), pointer(second, channel))
+    if width & 2:
+        _sum_of_pairs(pointer(out, width & ~3), pointer(first, width & ~3), pointer(second, width & ~3))
+    if width & 1:
+        out[width - 1] = first[width - 1] + second[width - 1]
 
 
 @inline
@@ -99,8 +117,7 @@ def _add_entry(by_class: bool, width: int, bits: int, entries: Any, k: int, sums
         sums[entries[2 * k]] += entries[2 * k + 1] >> bits
         sums[width - 1] += entries[2 * k + 1]
     else:
-        for channel in range(width):
-            sums[channel] += entries[width * k + channel]
+        _sum_of(sums, sums, pointer(entries, width * k), width)
 
 
 @inline
@@ -265,13 +282,8 @@ def drain(width: int, bins: int, histogram: Any, marks: Any, marked: bool, sums:
             sums[2 * k], sums[2 * k + 1], own[0], own[1] = value, weight, 0, 0
     else:
         for k in range(1, count):
-            own, before, after = (
-                pointer(histogram, width * codes[k]),
-                pointer(sums, width * (k - 1)),
-                pointer(sums, width * k),
-            )
-            for channel in range(width):
-                after[channel] = before[channel] + own[channel]
+            own = pointer(histogram, width * codes[k])
+            _sum_of(pointer(sums, width * k), pointer(sums, width * (k - 1)), own, width)
             for channel in range(width):
                 own[channel] = 0
     return count
@@ -288,13 +300,8 @@ def accumulate(width: int, bins: int, histogram: Any, sums: Any) -> None:
         for channel in range(width):
             sums[channel] = histogram[channel]
         for b in range(1, bins):
-            own, before, after = (
-                pointer(histogram, width * b),
-                pointer(sums, width * (b - 1)),
-                pointer(sums, width * b),
-            )
-            for channel in range(width):
-                after[channel] = before[channel] + own[channel]
+            own = pointer(histogram, width * b)
+            _sum_of(pointer(sums, width * b), pointer(sums, width * (b - 1)), own, width)
 
 
 @inline
