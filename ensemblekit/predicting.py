@@ -49,7 +49,7 @@ def predict(
 
     def batches() -> Iterator[dict[str, Array]]:
         yield from predict_batches(model, data, keep=keep, reasons=reasons, drift=drift)
-        if strict and (found := drift.messages()):
+        if strict and (found := [each for each in drift.messages() if each != drift.skipped]):
             raise DataError(
                 " ".join(["These rows are unlike the training rows, so nothing was written.", *found])
             )

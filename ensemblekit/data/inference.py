@@ -38,6 +38,8 @@ def infer_rule(
         notation = found
     else:
         rule = _categories(name, column, parser, declared=False)
+        if not rule.is_feature and not column.declared and _mostly_fractions(column, parser):
+            return _measured(name, column, NUMBERS, parser, notes, lenient=False)
         if rule.is_feature and not column.declared:
             _note_mixture(name, column, parser, notes)
         return rule
@@ -65,6 +67,15 @@ def notation_of(column: Coded, parser: Parser) -> Notation | None:
 
 def has_codes(column: Coded) -> bool:
     return any(CODE.fullmatch(text) for text in column.texts if text[:1] == "0")
+
+
+def _mostly_fractions(column: Coded, parser: Parser) -> bool:
+    """Such a column is a measurement and no id, whatever words or codes stand among its numbers."""
+    if not parser.may_hold(column, NUMBERS):
+        return False
+    readings = parser.readings(column, NUMBERS)
+    values = readings.pick(None)
+    return bool(2 * column.counts[np.floor(values) < values].sum() > column.counts[~readings.gaps].sum())
 
 
 def _measured(

@@ -327,3 +327,19 @@ assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 60 == use_arrow()
 def test_standard_input_light_imports_and_a_fork_after_a_read(orders, tmp_path):
     orders.to_parquet(tmp_path / "t.parquet")
     subprocess.run([sys.executable, "-c", SCRIPT], input=GOOD.encode(), check=True, timeout=120, cwd=tmp_path)
+
+
+def test_rows_of_empty_cells_that_get_no_prediction_are_reported(read, file, tmp_path, either_reader):
+    schema = read({"a": [1, 2], "b": [3, 4], "y": [0, 1]}).schema
+    pd.DataFrame({"a": [1, None, None, 2], "b": [3, None, None, 4]}).to_excel(
+        tmp_path / "t.xlsx", index=False
+    )
+
+    def told(path):
+        drift = Drift()
+        assert sum(len(batch.table) for batch in schema.batches(path, drift=drift)) == 2
+        return " ".join(drift.messages())
+
+    assert "Skipped 2 rows of empty cells" in told(file("a,b\n1,3\n2,4\n,\n,\n\n"))
+    assert "Skipped 2 rows of empty cells" in told(tmp_path / "t.xlsx")
+    assert told(file("a,b\n1,3\n2,4\n\n")) == ""

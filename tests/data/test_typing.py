@@ -183,3 +183,12 @@ def test_options_are_checked():
         DataOptions(decimal="coma")
     with pytest.raises(SpecError, match="encoding"):
         DataOptions(encoding="klingon")
+
+
+@pytest.mark.parametrize(
+    ("odd", "values"), [(["05"], [5]), ([f"note {i}" for i in range(20)], [np.nan] * 20)]
+)
+def test_measurements_are_not_taken_for_an_id_because_of_a_few_odd_cells(read, odd, values):
+    sizes = np.arange(100 - len(odd)) + 0.25
+    dataset = read({"size": [*odd, *map(str, sizes)], "y": [0, 1] * 50})
+    np.testing.assert_array_equal(dataset.table.matrix()[:, 0], [*values, *sizes])

@@ -78,3 +78,10 @@ def test_members_predict_on_the_users_own_table(learner, around):
 def test_a_mistake_is_named(mistake, message):
     with pytest.raises(ek.EnsembleKitError, match=message):
         mistake()
+
+
+def test_strict_scoring_reports_a_spreadsheets_empty_rows_and_goes_on(tmp_path):
+    (tmp_path / "in.csv").write_text("x0,x1,x2\n1,0,0\n-1,0,0\n,,\n")
+    (note,) = ek.predict(ek.fit(BOOSTER, X, Y), tmp_path / "in.csv", tmp_path / "out.csv", strict=True)
+    assert "1 row of empty cells" in note
+    assert pd.read_csv(tmp_path / "out.csv")["prediction"].tolist() == [1, 0]

@@ -16,7 +16,7 @@ from ensemblekit.data.columns import code_cells, counted
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.sources.base import Block, Source, Want
 from ensemblekit.data.sources.file import File
-from ensemblekit.data.sources.layout import HEAD_ROWS, find_layout, is_total, total_note, usual_width
+from ensemblekit.data.sources.layout import HEAD_ROWS, find_layout, is_total, skipped_note, usual_width
 from ensemblekit.data.sources.text import Text
 from ensemblekit.data.spelling import is_number
 from ensemblekit.errors import DataError
@@ -198,8 +198,13 @@ class Delimited(Source):
         line = chunk[start:].splitlines(keepends=True)[0]
         rows, _ = _split(self._text.lines(line), self.delimiter, self._padded)
         if may_have_total and rows and is_total(rows[0], self._sample):
-            self.skipped = total_note(self.title)
+            self.skipped = skipped_note(self.title, total=True)
             return self._without_footer(chunk[:start], may_have_total=False)
+        if may_have_total:
+            below = chunk[start + len(line) :].splitlines()
+            self.skipped = skipped_note(
+                self.title, empty=sum(self.delimiter.encode() in row for row in below)
+            )
         return chunk[: start + len(line)]
 
     def _records(self, chunks: Iterable[bytes], to_the_end: bool = True) -> Iterator[tuple[int, list[str]]]:

@@ -108,8 +108,11 @@ def is_total(last: Row, sample: Sequence[Row]) -> bool:
     )
 
 
-def total_note(title: str) -> str:
-    return f"Skipped the last row of {title}, which is a total."
+def skipped_note(title: str, total: bool = False, empty: int = 0) -> str | None:
+    """Say which rows are not data, since they get no row in the output."""
+    notes = [f"Skipped the last row of {title}, which is a total."] if total else []
+    notes += [f"Skipped {counted(empty, 'row')} of empty cells in {title}."] if empty else []
+    return " ".join(notes) or None
 
 
 def _filled(row: Row) -> int:

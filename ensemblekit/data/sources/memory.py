@@ -14,7 +14,7 @@ from ensemblekit.errors import DataError
 
 MAX_SPARSE_CELLS = 1_000_000_000  # a sparse matrix is made dense
 
-_FEW_ROWS = 1000  # up to here, a Python loop is quicker than starting a Polars query
+_FEW_ROWS = 1000  # up to here, a Python loop is quicker than asking a frame to code its text
 _POLARS_INTEGERS = {f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)}
 _CATEGORIES: dict[int, list[Any]] = {}
 
@@ -179,6 +179,8 @@ def _from_pandas(values: Any, want: Want) -> Column:
         return column if want == "cells" else column.compact()
     if dtype.kind in "iufb" and want == "values":
         return np.asarray(values.to_numpy(np.float64, na_value=np.nan))
+    if dtype.name in ("str", "string") and len(values) <= _FEW_ROWS:
+        return code_cells(values.to_numpy(object, na_value=None).tolist())
     series = sys.modules["pandas"].Series(values, dtype=dtype, copy=False)
     if dtype.kind == "M" and getattr(series.dt, "tz", None) is not None:
         series = series.dt.tz_convert(None)

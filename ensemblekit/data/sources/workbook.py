@@ -11,7 +11,7 @@ from ensemblekit.data.names import loose
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.sources.base import Source
 from ensemblekit.data.sources.file import File
-from ensemblekit.data.sources.layout import HEAD_ROWS, find_layout, is_total, total_note
+from ensemblekit.data.sources.layout import HEAD_ROWS, find_layout, is_total, skipped_note
 from ensemblekit.data.sources.memory import Columns
 from ensemblekit.errors import DataError, suggest
 
@@ -31,9 +31,11 @@ class Sheet(Columns):
         layout = find_layout(head, expected, header, later)
         repeated = numbered[layout.top][1] if layout.has_words else None
         body = [(i, row) for i, row in numbered[layout.start :] if row != repeated]
-        if body and is_total([as_text(_plain(cell)) for cell in body[-1][1]], head[layout.start :]):
-            self.skipped = total_note(title)
+        total = bool(body) and is_total([as_text(_plain(cell)) for cell in body[-1][1]], head[layout.start :])
+        if total:
             del body[-1]
+        between = set(range(body[0][0], body[-1][0])) if body else set()
+        self.skipped = skipped_note(title, total, len(between.difference(i for i, _ in numbered)))
         self._row_numbers = [i for i, _ in body]
         series = [[row[j] for _, row in body] for j in range(len(cells[0]))]
         # A table may start in any column.
