@@ -99,11 +99,13 @@ def _boil_down(frame: Any, columns: _Columns, sample: int) -> Any:
     order = np.argsort(pd.util.hash_array(frame.index.to_numpy()))
     kept = [order[:sample]]
     for j, most in columns.counted.items():
-        column = frame.iloc[:, j].iloc[order]
+        column = frame.iloc[:, j]
         try:
             codes, _ = column.factorize()
         except (TypeError, NotImplementedError):  # lists or mappings in cells
             codes, _ = column.map(str).factorize()
+        # Numbered again in that order, which is far cheaper than reordering the text. Gaps stay at -1.
+        codes, _ = pd.factorize(np.where(codes < 0, np.nan, codes)[order])
         seen = pd.Series(codes).groupby(codes).cumcount().to_numpy()
         kept.append(order[(seen < 2) & (codes < most)])
     for j in columns.measured:
