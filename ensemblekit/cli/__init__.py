@@ -9,6 +9,7 @@ import os
 import pkgutil
 import signal
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 
 import click
@@ -82,12 +83,23 @@ def _showing_log() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _as_process() -> Iterator[None]:
-    stops: list[BaseException] = []
+    stops: dict[BaseException, int] = {}
 
     def stop(number: int, _: object) -> None:
-        stops.append(KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number))
-        raise stops[-1]  # unwinding removes temporary files
+        error = KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
+        stops[error] = number
+        raise error  # unwinding removes temporary files
 
+    def stop_again(lost: "sys.UnraisableHookArgs") -> None:
+        """Python drops what is raised in a finaliser or a callback from C, and compiling runs many."""
+        if lost.exc_value is not None and lost.exc_value in stops:
+            timer = threading.Timer(0.02, signal.raise_signal, [stops[lost.exc_value]])
+            timer.daemon = True
+            timer.start()
+        else:
+            sys.__unraisablehook__(lost)
+
+    sys.unraisablehook = stop_again
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, stop)
@@ -99,7 +111,7 @@ def _as_process() -> Iterator[None]:
         yield
     except Exception:
         if stops:  # a library may turn an interruption into an error of its own
-            raise stops[0] from None
+            raise next(iter(stops)) from None
         raise
     finally:
         gc.freeze()

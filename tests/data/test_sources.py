@@ -343,3 +343,10 @@ def test_rows_of_empty_cells_that_get_no_prediction_are_reported(read, file, tmp
     assert "Skipped 2 rows of empty cells" in told(file("a,b\n1,3\n2,4\n,\n,\n\n"))
     assert "Skipped 2 rows of empty cells" in told(tmp_path / "t.xlsx")
     assert told(file("a,b\n1,3\n2,4\n\n")) == ""
+
+
+@pytest.mark.parametrize("start", ["", "a,y\n1,0\n", 'a,y\n"' + "x\n" * 50])
+def test_an_endless_line_is_refused(read, file, monkeypatch, start):
+    monkeypatch.setattr("ensemblekit.data.sources.text.MAX_LINE", 1000)
+    with pytest.raises(DataError, match="limit of 1,000 characters"):
+        read(file(start + "x" * 50_000))

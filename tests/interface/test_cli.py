@@ -188,19 +188,32 @@ def test_an_interrupted_save_leaves_the_old_file(run, folder, monkeypatch):
     assert files(folder) == before
 
 
-def test_an_interruption_that_a_library_disguises_ends_cleanly(folder):
-    Path("disguise.py").write_text("""
+DISGUISED = """
 import signal
 try:
     signal.raise_signal(signal.SIGINT)
 except KeyboardInterrupt:
     raise RuntimeError("Query interrupted")
-""")
+"""
+DROPPED = """
+import signal, time
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+Finalised()
+for _ in range(1000):
+    time.sleep(0.01)
+"""
+
+
+@pytest.mark.parametrize("library", [DISGUISED, DROPPED], ids=["disguised", "dropped"])
+def test_an_interruption_that_a_library_hides_ends_cleanly(folder, library):
+    Path("disguise.py").write_text(library)
     script = (
         "import signal, runpy; signal.signal(signal.SIGINT, signal.SIG_DFL); runpy.run_module('ensemblekit')"
     )
     result = process("-c", script, "schema", "--plugin", "disguise.py")
-    assert (result.returncode, result.stderr) == (130, "Interrupted.\n")
+    assert (result.returncode, result.stderr.lstrip()) == (130, "Interrupted.\n")  # click ends the ^C line
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")

@@ -3,13 +3,14 @@
 import codecs
 import contextlib
 import io
-import itertools
 from collections.abc import Iterator
 from functools import cached_property
 from typing import IO, AnyStr
 
 from ensemblekit.data.sources.file import File
 from ensemblekit.errors import DataError
+
+MAX_LINE = 100_000_000
 
 _UTF8 = "utf-8-sig"
 _ENCODINGS = ["cp1252", "cp1251", "cp1253", "cp932", "cp949", "gb18030", "big5"]
@@ -36,9 +37,9 @@ class Text:
             stream.seek(0)
             if _is_wide(start) or b"\n" not in start:  # only as text can its lines be told apart
                 with io.TextIOWrapper(stream, self.encoding, newline="") as text:
-                    yield from map(str.encode, _whole_lines(text, size, '"'))
+                    yield from map(str.encode, self._whole_lines(text, size, '"'))
                 return
-            for chunk in _whole_lines(stream, size, b'"'):
+            for chunk in self._whole_lines(stream, size, b'"'):
                 if chunk.isascii() or self.encoding == _UTF8:
                     yield chunk.removeprefix(codecs.BOM_UTF8)
                 else:
@@ -58,17 +59,21 @@ class Text:
                 "Save it as UTF-8, or name its `encoding`."
             ) from error
 
+    def _whole_lines(self, stream: IO[AnyStr], size: int, quote: AnyStr) -> Iterator[AnyStr]:
+        """Yield chunks, which end outside quotation marks unless the file has a stray one."""
+        while start := stream.read(size):
+            parts = [start, self._line(stream)]
+            if sum(part.count(quote) for part in parts if quote in part) % 2:
+                for _ in range(1000):
+                    parts.append(line := self._line(stream))
+                    if not line or line.count(quote) % 2:
+                        break
+            yield start[:0].join(filter(None, parts))
 
-def _whole_lines(stream: IO[AnyStr], size: int, quote: AnyStr) -> Iterator[AnyStr]:
-    """Yield chunks, which end outside quotation marks unless the file has a stray one."""
-    while start := stream.read(size):
-        parts = [start, stream.readline()]
-        if sum(part.count(quote) for part in parts if quote in part) % 2:
-            for line in itertools.islice(stream, 1000):
-                parts.append(line)
-                if line.count(quote) % 2:
-                    break
-        yield start[:0].join(filter(None, parts))
+    def _line(self, stream: IO[AnyStr]) -> AnyStr:
+        if len(line := stream.readline(MAX_LINE + 1)) > MAX_LINE:
+            raise DataError(f"A line of {self._file.title} is past the limit of {MAX_LINE:,} characters.")
+        return line
 
 
 def _is_wide(start: bytes) -> bool:
