@@ -1,12 +1,14 @@
 """A fitted ensemble: its members, how they combine, and how training went."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.errors import SpecError
 from ensemblekit.job import Rows
 from ensemblekit.parts.learner import Model
 from ensemblekit.parts.recipe import Recipe
@@ -108,7 +110,8 @@ class EnsembleModel(Model):
             if done == 1 or each.replaces:
                 accumulator = self.recipe.combiner.accumulator(self.record.first(0), self.recipe, len(table))
             if accumulator is None:
-                yield self.first(done).predict(table)
+                with suppress(SpecError):  # what was fitted to all the members has only its last stage
+                    yield self.first(done).predict(table)
                 continue
             for member in each.members:
                 accumulator.add(member.model.predict(table), member.weight)

@@ -81,7 +81,7 @@ def run_blocks(page):
 def run_commands(block):
     for command, shown in COMMAND.findall(block.code):
         assert block.slow or "pip install" not in command, "Mark a block that installs as `slow`."
-        command = command.replace("pip install", "pip install --no-deps")  # keep the code under test
+        command = command.replace("pip install", 'pip install --no-deps --target "$DOCS_SITE"')
         done = subprocess.run(["bash", "-c", SHELL + command], capture_output=True, text=True)
         should_fail = re.search(r"^Error:", shown, re.MULTILINE) is not None
         as_shown = bool(done.returncode) == should_fail and "Traceback" not in done.stderr
@@ -109,7 +109,7 @@ def run_page(page, folder):
     return subprocess.run(
         [sys.executable, "-c", program],
         cwd=work,
-        env=os.environ | {"PIP_TARGET": site, "PYTHONPATH": paths},
+        env=os.environ | {"DOCS_SITE": site, "PYTHONPATH": paths},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

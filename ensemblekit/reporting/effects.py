@@ -27,6 +27,10 @@ def learning_curve(study: Study) -> Figure:
     rounds = np.unique(np.linspace(1, last, _MOST_POINTS).round().astype(int))
     staged = enumerate(study.model.staged_outputs(rows.table), start=1)
     figures = [study.measure(metric, rows, outputs) for done, outputs in staged if done in rounds]
+    if len(figures) < len(rounds):
+        raise EnsembleKitError(
+            "This model was fitted to all its members together, so it has no learning curve."
+        )
     return lines({name_of(metric): (rounds, figures)}, "round", marker="o" if last < 10 else "")
 
 

@@ -57,7 +57,8 @@ def test_the_first_rounds_are_the_shorter_fit(name):
 @pytest.mark.parametrize("name", ["stacking", "selection"])
 def test_what_was_fitted_to_all_the_members_cannot_be_cut(name):
     with pytest.raises(ek.SpecError, match="Fit again with fewer"):
-        fit(name, 3).first(2)
+        (model := fit(name, 3)).first(2)
+    assert np.array_equal(list(model.staged_predict_proba(X)), [model.predict_proba(X)])
 
 
 @pytest.mark.parametrize("name", METHODS)

@@ -76,3 +76,10 @@ def test_when_time_is_up_auto_gives_what_it_has(monkeypatch):
     assert model.stop_reason == "the time limit was reached"
     assert len(model.members) == 1
     assert np.std(model.predict(X) - y) < 0.8 * np.std(y)
+
+
+def test_auto_predicts_no_negative_count():
+    random = np.random.default_rng(0)
+    X, years = random.normal(size=(300, 2)), random.uniform(0.1, 2, 300)
+    model = ek.fit("auto", X, random.poisson(years * np.exp(1.5 * X[:, 0] - 1)), exposure=years)
+    assert model.predict(3 * X, exposure=years).min() >= 0

@@ -22,6 +22,7 @@ class Pooled(ek.Model):
     weights: Floats
     names: tuple[str, ...]
     of_classes: bool
+    of_rates: bool  # which are never below zero, though a member's may be
 
     def scores(self, table: ek.Table) -> Floats:
         # A member of no weight is never run.
@@ -31,11 +32,12 @@ class Pooled(ek.Model):
         )
 
     def predict(self, table: ek.Table) -> Floats:
-        return softmax(self.scores(table)) if self.of_classes else self.scores(table)
+        scores = self.scores(table)
+        return softmax(scores) if self.of_classes else scores.clip(0) if self.of_rates else scores
 
     def trees(self) -> ek.Trees | None:
         used = np.flatnonzero(self.weights)
-        parts = [None] if self.of_classes else [self.members[k].trees() for k in used]
+        parts = [None] if self.of_classes or self.of_rates else [self.members[k].trees() for k in used]
         return ek.Trees.weighted_sum(parts, self.weights[used].tolist())
 
     def diagnostics(self) -> ek.Tables:
@@ -64,8 +66,9 @@ class Pool(OnHeldOut):
         weights = _minimise(objective, len(outputs), self.shrinkage)
         # For classes, the weights' sum sets how sure the pool is. A mean of numbers must stay a mean.
         weights = weights if of_classes else weights / weights.sum()
+        of_rates = not of_classes and rows.table.exposure is not None and bool(truth_of(task.job).min() >= 0)
         members = tuple(member.model for member in record.members)
-        return Pooled(members, weights, member_names(task.recipe, len(members)), of_classes)
+        return Pooled(members, weights, member_names(task.recipe, len(members)), of_classes, of_rates)
 
     def member_weights(self, model: ek.Model, record: ek.Record) -> Floats:
         assert isinstance(model, Pooled)
