@@ -22,7 +22,8 @@ from ensemblekit.parts.record import Record, Round
 from ensemblekit.registry import create, name_of
 from ensemblekit.targets import Classes, Gradients
 
-_LEAST_GAIN = 1e-4  # of the first round's figure
+# A gain must exceed this share of the first round's figure, and what this much of one row adds to it.
+_LEAST_GAIN, _LEAST_ROWS = 1e-4, 0.15
 
 
 @attrs.frozen(kw_only=True)
@@ -92,7 +93,8 @@ class Monitor:
             cost = -figure if self.metric and self.metric.higher_is_better else figure
             if not self.best_round and self.task.recipe.kind == "classification":
                 # On classes that can be separated, a loss falls for ever by amounts that mean nothing.
-                self.least_gain = _LEAST_GAIN * abs(figure) if math.isfinite(figure) else 0.0
+                share = max(_LEAST_GAIN, _LEAST_ROWS / len(job.validation))
+                self.least_gain = share * abs(figure) if math.isfinite(figure) else 0.0
             if cost < self.best - self.least_gain or not self.best_round:
                 self.best_round, self.best = len(rounds), math.inf if math.isnan(cost) else cost
         for callback in job.callbacks:
