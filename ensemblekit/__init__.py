@@ -20,7 +20,7 @@ from ensemblekit.filling import fit_filler
 from ensemblekit.fitting import fit
 from ensemblekit.folds import hold_out, k_folds
 from ensemblekit.hooks import hookimpl
-from ensemblekit.job import Fitted, HeldOut, Job, Rows, derive_seed, equal_weights
+from ensemblekit.job import Fitted, HeldOut, Job, Rows, derive_seed, equal_weights, is_unweighted
 from ensemblekit.model import TrainedModel
 from ensemblekit.monitor import EarlyStopping, Progress
 from ensemblekit.pairing import check_target
@@ -134,6 +134,7 @@ __all__ = [
     "hold_out",
     "hookimpl",
     "import_extra",
+    "is_unweighted",
     "k_folds",
     "load",
     "name_of",

@@ -34,8 +34,13 @@ def derive_seed(seed: int, *place: int) -> int:
 
 
 def equal_weights(rows: int) -> Floats:
-    """Return ones that take no memory, and that `Rows.weighted` recognises."""
+    """Return ones that take no memory, and that `is_unweighted` recognises."""
     return np.broadcast_to(1.0, rows)
+
+
+def is_unweighted(weights: Floats) -> bool:
+    """Say whether these came from `equal_weights`. They are then one number, which a kernel must not walk."""
+    return weights.strides == (0,)
 
 
 @attrs.frozen(eq=False)
@@ -52,7 +57,7 @@ class Rows:
     @property
     def weighted(self) -> bool:
         """False if the weights are known to be all ones."""
-        return self.weights.strides != (0,)
+        return not is_unweighted(self.weights)
 
     def take(self, rows: Ints) -> Self:
         """Return the rows at these positions."""

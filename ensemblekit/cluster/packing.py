@@ -14,7 +14,7 @@ import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 
 from ensemblekit.errors import EnsembleKitError
-from ensemblekit.job import Job
+from ensemblekit.job import Job, is_unweighted
 from ensemblekit.stored import Stored
 from ensemblekit.table import Store
 
@@ -82,7 +82,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Job) and value.callbacks:  # they watch the loop, which stays where it is
             return _itself, (attrs.evolve(value, callbacks=()),)
-        if type(value) is np.ndarray and value.strides == (0,) and len(value):  # `equal_weights`
+        if type(value) is np.ndarray and is_unweighted(value) and len(value):
             return np.broadcast_to, (value[0], value.shape)
         if isinstance(value, EnsembleKitError):  # pickle would call `__init__` with only the message
             return _error, (type(value), value.args), vars(value)

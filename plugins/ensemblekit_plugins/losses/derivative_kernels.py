@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ensemblekit import is_unweighted
 from ensemblekit.kernels import inline, kernel, parallel, pointer, reduction, share_of
 
 CHUNK = 512
@@ -168,7 +169,7 @@ _ONES = np.ones(CHUNK)
 def run(compiled: Any, y: Any, scores: Any, weights: Any, pairs: Any) -> float:
     """Fill `pairs` with one of the kernels above, and return the mean loss."""
     weights = (
-        None if weights is None or weights.strides == (0,) else np.require(weights, np.float64, ["C", "W"])
+        None if weights is None or is_unweighted(weights) else np.require(weights, np.float64, ["C", "W"])
     )
     totals = np.empty(-(-len(y) // CHUNK))
     shares = min(len(totals), pairs.size >> 12, 64)

@@ -129,7 +129,7 @@ class Huber(ek.Loss):
 def _quantile(values: Floats, weights: Floats, alpha: float) -> float:
     """Return the least value with at least `alpha` of the weight at or below it."""
     alpha *= 1 - 1e-12  # rounding must not push an exact share on to the next value
-    if weights.strides == (0,):
+    if ek.is_unweighted(weights):
         rank = int(alpha * len(values))
         return float(np.partition(values, rank)[rank])
     order = np.argsort(values)
@@ -144,4 +144,4 @@ def _by_leaf(
     ends = np.cumsum(np.bincount(leaves, minlength=count))
     for leaf, rows in enumerate(np.split(order, ends[:-1])):
         if len(rows):
-            yield leaf, values[rows], weights[: len(rows)] if weights.strides == (0,) else weights[rows]
+            yield leaf, values[rows], weights[: len(rows)] if ek.is_unweighted(weights) else weights[rows]

@@ -28,7 +28,7 @@ class Scores(ek.State):
 
     def differentiate(self) -> float:
         """Bring the derivatives up to date, and return the mean loss."""
-        weights = self.weights if self.weights.strides != (0,) else None
+        weights = None if ek.is_unweighted(self.weights) else self.weights
         mean = self.loss.differentiate(self.y, self.scores, weights, self.pairs)
         if not self.curved:
             self.pairs[:, :, 1] = self.weights
