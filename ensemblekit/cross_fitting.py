@@ -13,7 +13,7 @@ from ensemblekit.data import Dataset
 from ensemblekit.ensemble import Ensemble
 from ensemblekit.errors import EnsembleKitError, SpecError
 from ensemblekit.executor import run_jobs
-from ensemblekit.fitting import baseline_of, naming_rows, rows_of
+from ensemblekit.fitting import baseline_of, naming_rows, never_negative, rows_of
 from ensemblekit.folds import Split, hold_out, k_folds
 from ensemblekit.job import Job, derive_seed, equal_weights
 from ensemblekit.parts.metric import Metric, Outcome
@@ -83,6 +83,7 @@ def cross_fit(
 ) -> Iterator[Answers | EnsembleKitError]:
     """Fit every job on every split, all side by side. Yield each job's answers, or why it has none."""
     results = run_jobs(_fit_fold, [(job, split) for job in jobs for split in splits])
+    floored = never_negative(dataset)
     for _ in jobs:
         folds = [next(results) for _ in splits]
         try:
@@ -91,7 +92,7 @@ def cross_fit(
         except EnsembleKitError as error:
             yield error
         else:
-            yield answers
+            yield attrs.evolve(answers, outputs=answers.outputs.clip(0)) if floored else answers
 
 
 def answers_of(job: Job, dataset: Dataset, splits: Sequence[Split]) -> Answers:

@@ -23,6 +23,7 @@ from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.record import Round
 from ensemblekit.parts.updater import Updater
 from ensemblekit.registry import create, name_of
+from ensemblekit.stored import loading
 from ensemblekit.targets import KINDS, Classes, Kind
 
 _FEWEST_HELD_OUT = 8
@@ -111,9 +112,10 @@ class Ensemble(Learner):
             recipe, job = attrs.evolve(recipe, loss=loss), attrs.evolve(job, weights=weights)
         # Only under a loss do weighted rows tilt the probabilities by a known factor, which can be undone.
         balance = ClassBalance(favour if recipe.combiner.reads_contributions else None, favour)
+        task = Task(recipe, job)
         if stopping is None or job.validation is not None:
-            return run(Task(recipe, job), stopping, balance, verdicts)
-        return _stop_early(Task(recipe, job), stopping, balance)
+            return recipe.combiner.finish(run(task, stopping, balance, verdicts), task)
+        return recipe.combiner.finish(_stop_early(task, stopping, balance), task)
 
     def _settle(self, kind: Kind) -> Recipe:
         learners = (self.learner,) if isinstance(self.learner, Learner) else tuple(self.learner)
@@ -123,9 +125,15 @@ class Ensemble(Learner):
         combiner = self.combiner or create(Combiner, updater.combiner, by=updater)
         usual_loss = updater.usual_loss(kind) if kind in updater.kinds else None
         loss = self.loss or (create(Loss, usual_loss, by=updater) if usual_loss else None)
-        recipe = Recipe(
-            kind, learners, loss, updater, combiner, self.rounds or updater.usual_rounds(len(learners))
-        )
+        fewest = len(learners) if updater.takes_turns else 1
+        rounds = self.rounds or max(updater.usual_rounds(len(learners)), fewest)
+        if rounds < fewest and loading.get() is None:  # a model that was fitted so must still open
+            raise SpecError(
+                f"A round fits one learner, so `rounds: {rounds}` would leave out {fewest - rounds} of the "
+                f"{fewest} listed. Give at least {fewest}, or list fewer.",
+                "rounds",
+            )
+        recipe = Recipe(kind, learners, loss, updater, combiner, rounds)
         check_pairing(recipe)
         if self.class_weight is not None and kind != "classification":
             raise SpecError("`class_weight` is for classification.", "class_weight")
@@ -155,7 +163,8 @@ def _stop_early(task: Task, stopping: EarlyStopping, balance: ClassBalance) -> E
         return run(Task(attrs.evolve(recipe, rounds=rounds), job), None, balance)
 
     if len(job) * stopping.share < _FEWEST_HELD_OUT:
-        model = on_all_rows(min(recipe.rounds, recipe.updater.usual_rounds(len(recipe.learners))))
+        learners = len(recipe.learners)
+        model = on_all_rows(min(recipe.rounds, max(recipe.updater.usual_rounds(learners), learners)))
         return attrs.evolve(model, stop_reason=f"{model.stop_reason}; the rows were too few to hold any out")
 
     answers: list[bool | str | None] = []

@@ -26,6 +26,7 @@ from ensemblekit.threads import thread_budget
 from ensemblekit.training import train
 
 _PER_ROW = ("target", "weight", "exposure", "group", "time")
+_SCALES = 1e-120, 1e120  # of a target, so that sums of its squares neither vanish nor overflow
 
 
 class _CallbackFailed(BaseException):
@@ -86,8 +87,11 @@ def read_for_spec(
     if is_partitioned(data):
         from ensemblekit.cluster.pasting import read_partitioned
 
-        return read_partitioned(resolved, data, given)
-    return resolved, read_training(data, resolved.data, given, resolved.kinds)
+        resolved, dataset = read_partitioned(resolved, data, given)
+    else:
+        dataset = read_training(data, resolved.data, given, resolved.kinds)
+    _check_scale(dataset)
+    return resolved, dataset
 
 
 def fit_dataset(
@@ -102,10 +106,10 @@ def fit_dataset(
     """Train on data that `read_for_spec` has read. The model will refuse to be saved over `inputs`."""
     partitions = dataset.partitions
     job = partitions.summary_job(spec) if partitions else job_for(spec, dataset)
-    baseline, kept = baseline_of(job), dataset.kept
+    facts = baseline_of(job), dataset.notes, never_negative(dataset)
 
     def trained(model: Model) -> TrainedModel:
-        return TrainedModel(spec, dataset.schema, model, baseline, dataset.notes, inputs=inputs, kept=kept)
+        return TrainedModel(spec, dataset.schema, model, *facts, inputs=inputs, kept=dataset.kept)
 
     if not isinstance(callbacks, Iterable):
         callbacks = [callbacks] if callbacks else []
@@ -130,6 +134,22 @@ def job_for(spec: Spec, dataset: Dataset) -> Job:
     rows = rows_of(dataset)
     rows.table.store.fingerprint = dataset.schema.fingerprint
     return Job(rows.table, rows.target, rows.weights, spec.model, spec.seed)
+
+
+def target_range(dataset: Dataset) -> tuple[float, float]:
+    """Return the least and the greatest of the targets or, given an exposure, of the rates."""
+    if dataset.partitions:
+        ends: tuple[float, float] = dataset.partitions.target_range
+        return ends
+    values, exposure = dataset.target.values, dataset.table.exposure
+    with np.errstate(over="ignore"):
+        values = values if exposure is None else values / exposure
+    return float(values.min()), float(values.max())
+
+
+def never_negative(dataset: Dataset) -> bool:
+    """Say whether the target is a count or an amount: it has an exposure, and no row's is below zero."""
+    return dataset.schema.needs_exposure and target_range(dataset)[0] >= 0
 
 
 def baseline_of(rows: Rows) -> Floats:
@@ -187,6 +207,15 @@ def validation_rows(dataset: Dataset, validation: Any) -> Rows:
     if not len(rows):
         raise DataError("No validation row has a label that the training rows have.")
     return rows
+
+
+def _check_scale(dataset: Dataset) -> None:
+    if (size := max(map(abs, target_range(dataset)))) and not _SCALES[0] <= size <= _SCALES[1]:
+        name = "target" + " divided by the exposure" * dataset.schema.needs_exposure
+        raise DataError(
+            f"The largest {name} has the size {size:.3g}, but must be from {_SCALES[0]:g} to {_SCALES[1]:g}. "
+            "Give it in another unit, or take its logarithm."
+        )
 
 
 def _is_list_of_pairs(data: Any) -> bool:

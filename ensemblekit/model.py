@@ -38,6 +38,7 @@ class TrainedModel(Stored):
     fitted: Model  # works on tables from `schema.encode`
     baseline: Floats  # the outputs of a model that knows only the training targets
     notes: tuple[str, ...] = ()  # what the fit took the task and the columns to be
+    never_negative: bool = False  # it predicts counts or amounts, so an output below zero becomes zero
     file: str | None = transient()  # where it was loaded from
     inputs: tuple[str, ...] | None = transient()  # the files that it was fitted from
     kept: Mask | None = transient()  # the rows that it was fitted to, if some were set aside
@@ -233,7 +234,7 @@ class TrainedModel(Stored):
     def _checked(self, outputs: Floats, table: Table) -> Floats:
         if outputs.shape != (wanted := (len(table), len(self.baseline))):
             raise ValueError(f"its outputs have the shape {outputs.shape}, not {wanted}")
-        return outputs
+        return outputs.clip(0) if self.never_negative else outputs
 
     def _outputs(self, table: Table) -> Floats:
         return self._checked(self.fitted.predict(table), table)

@@ -5,4 +5,5 @@ model:
   # `stump` is the textbook's choice, but too weak for many classes. A tree that fits every row would end the fit.
   learner: {type: tree, max_leaves: 16, min_leaf: 5, max_features: 0.5}
   updater: {type: samme, learning_rate: 0.1}  # at the textbook's rate of 1, it soon becomes far too sure
+  combiner: {type: sum, temperature: fitted}  # the plain sum is too sure; this changes no label
   rounds: 300

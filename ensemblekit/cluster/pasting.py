@@ -49,6 +49,11 @@ class Partitions:
     blocks: tuple[Any, ...]  # futures
     tallies: tuple[Tally, ...]
 
+    @property
+    def target_range(self) -> tuple[float, float]:
+        lows, highs = zip(*(each.target_range for each in self.tallies), strict=True)
+        return min(lows), max(highs)
+
     def summary_job(self, spec: Spec) -> Job:
         """Return the ensemble's job with a row for each class, or one row, weighted as all the rows are."""
         shares = np.array([each.weight for each in self.tallies])

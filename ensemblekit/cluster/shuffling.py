@@ -15,7 +15,7 @@ from ensemblekit.data import Dataset, Schema
 from ensemblekit.data.columns import coded
 from ensemblekit.data.options import ROLES
 from ensemblekit.data.rules import category_of
-from ensemblekit.fitting import baseline_of, rows_of
+from ensemblekit.fitting import baseline_of, rows_of, target_range
 from ensemblekit.job import derive_seed
 from ensemblekit.table import Store, Table
 
@@ -29,6 +29,7 @@ class Tally:
     rows: int
     weight: float
     baseline: Floats
+    target_range: tuple[float, float]
     digest: int
 
 
@@ -121,4 +122,5 @@ def _tally(block: Block, schema: Schema) -> Tally | None:
         return None
     dataset = dataset_of(block, schema)
     weights = block.get("weight", np.ones(rows)) * (1 if schema.labels else block.get("exposure", 1))
-    return Tally(rows, float(weights.sum()), baseline_of(rows_of(dataset)), digest_of(dataset))
+    baseline = baseline_of(rows_of(dataset))
+    return Tally(rows, float(weights.sum()), baseline, target_range(dataset), digest_of(dataset))

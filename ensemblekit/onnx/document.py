@@ -38,6 +38,8 @@ def export(model: TrainedModel | PathLike, path: PathLike) -> None:
     if schema.classes is not None:
         _add_classes(graph, model, outputs)
     else:
+        if model.never_negative:
+            outputs = outputs.apply("Max", 0.0)
         if schema.needs_exposure:
             outputs *= graph.input(schema.exposure or "exposure", np.float64, 1)
         graph.output("prediction", outputs.apply("Squeeze", np.ones(1, np.int64)), np.float64)

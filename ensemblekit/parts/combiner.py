@@ -62,6 +62,10 @@ class Combiner(Part):
             "first rounds. Fit again with fewer."
         )
 
+    def finish(self, model: "EnsembleModel", task: Task) -> "EnsembleModel":
+        """Return the model to keep. Unlike `fit`, this is called only once, after the last round."""
+        return model
+
     def shorten(self, model: Model, record: Record, recipe: Recipe) -> Model:
         """Return what `model`, which `fit` gave, becomes when only the rounds in `record` are left."""
         return self.combine(record, recipe)

@@ -38,6 +38,7 @@ class Updater(Part, Generic[S]):
     combiner: ClassVar[str] = "mean"  # used when the spec names none
     metric: ClassVar[str | None] = None  # what validation watches, if not the loss
     independent: ClassVar[bool] = False  # `plan` ignores earlier rounds, so that rounds may run at once
+    takes_turns: ClassVar[bool] = True  # a round fits one of the listed learners, so each needs a round
     gives_held_out: ClassVar[bool] = False  # its jobs ask for the folds that the combiner needs
     keeps_monotone: ClassVar[bool] = False  # members rise where the ensemble should, and weigh at least zero
 

@@ -130,4 +130,5 @@ def test_with_an_exposure_an_interval_is_about_the_count(xy):
         {"model": {"learner": "stump", "combiner": "conformal"}}, frame, "claims", exposure="years"
     )
     (columns,) = ek.predict_batches(model, frame)
-    np.testing.assert_allclose((columns["lower"] + columns["upper"]) / 2, columns["rate"] * frame.years)
+    mirrored = 2 * columns["rate"] * frame.years.to_numpy() - columns["upper"]
+    np.testing.assert_allclose(columns["lower"], mirrored.clip(0), atol=1e-9)

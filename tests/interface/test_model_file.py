@@ -269,3 +269,12 @@ def test_an_altered_file_is_refused_or_still_runs(frame, path):
             assert len(list(loaded.staged_predict(frame))) == loaded.rounds
             assert repr(loaded) and loaded.history.ndim == loaded.member_weights.ndim == 1
     assert 20 < ran < 300
+
+
+def test_a_model_with_fewer_rounds_than_learners_still_opens(model, frame, path):
+    with editing(path) as manifest:
+        for kind, fields, *_ in (entry for entry in manifest["values"] if len(entry) > 1):
+            if kind == "ensemblekit.Ensemble" and fields["rounds"] is None:
+                fields["rounds"] = 2
+    assert (loaded := ek.load(path)).spec.model.rounds == 2
+    assert np.array_equal(loaded.predict_proba(frame), model.predict_proba(frame))

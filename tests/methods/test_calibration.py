@@ -161,7 +161,9 @@ def test_with_exposure_an_interval_is_about_the_count():
     counts = random.poisson(exposure * np.exp(x[:, 0] / 2))
     model = ek.fit(over(Linear(loss="poisson"), Conformal()), x, counts, exposure=exposure)
     ends = model.fitted.extra_outputs(model.schema.encode(x, exposure))
-    np.testing.assert_allclose((ends["lower"] + ends["upper"]) / 2, model.predict(x, exposure=exposure))
+    mirrored = 2 * model.predict(x, exposure=exposure) - ends["upper"]
+    assert mirrored.min() < 0
+    np.testing.assert_allclose(ends["lower"], mirrored.clip(0), atol=1e-9)
     assert ((ends["lower"] <= counts) & (counts <= ends["upper"])).mean() == pytest.approx(0.9, abs=0.01)
 
 
@@ -169,3 +171,34 @@ def test_too_few_rows_for_the_coverage_are_refused():
     x = np.random.default_rng(0).normal(size=(50, 2))
     with pytest.raises(ek.DataError, match="needs 99 held-out rows, but there are 50"):
         ek.fit(over("linear", Conformal(coverage=0.99)), x, x[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("name", "classes"), [("adaboost", 4), ("real_adaboost", 4), ("gentle_adaboost", 2), ("boosting_tree", 2)]
+)
+def test_the_bundled_adaboosts_find_the_best_temperature_and_keep_their_labels(name, classes):
+    X, y = make_classification(4000, n_informative=6, n_classes=classes, flip_y=0.1, random_state=0)
+    X, y, new, truth = X[:1000], y[:1000], X[1000:], y[1000:]
+    model, plain = ek.fit(name, X, y), ek.fit(ek.as_spec(name).override({"model.combiner": "sum"}), X, y)
+    assert np.array_equal(model.predict(new), plain.predict(new))
+    assert np.array_equal(model.member_weights, plain.member_weights)
+    chances, logs = model.predict_proba(new), np.log(plain.predict_proba(new).clip(1e-300))
+    losses = [log_loss(truth, softmax(logs / each)) for each in np.geomspace(1, 20, 20)]
+    assert log_loss(truth, chances) < min(1.03 * min(losses), losses[0])
+    assert list(model.staged_predict_proba(new[:9]))[-1] == pytest.approx(chances[:9])
+
+
+def test_a_given_temperature_divides_the_scores():
+    X, y = make_classification(200, random_state=0)
+    cooled = attrs.evolve(ADABOOST, combiner={"type": "sum", "temperature": 4})
+    assert ek.fit(cooled, X, y).decision_function(X) == pytest.approx(
+        ek.fit(ADABOOST, X, y).decision_function(X) / 4
+    )
+    with pytest.raises(ek.SpecError, match="for classification"):
+        ek.Spec(attrs.evolve(cooled, updater="gradient"), data={"task": "regression"})
+
+
+def test_a_temperature_is_left_alone_where_no_row_can_be_held_out():
+    X, y = make_classification(100, random_state=0)
+    for model in (ek.fit("adaboost", X[:30], y[:30]), ek.fit("adaboost", X, y, group=np.zeros(100))):
+        assert model.ensemble.recipe.combiner.temperature == 1

@@ -33,7 +33,8 @@ METHODS = SERIAL | JOINT
 
 
 def fit(name, rounds, **options):
-    return ek.fit(ek.Ensemble(**METHODS[name], rounds=rounds), X, Y, **options)
+    stop = [lambda progress: progress.round == rounds < 3]
+    return ek.fit(ek.Ensemble(**METHODS[name], rounds=3), X, Y, callbacks=stop, **options)
 
 
 @pytest.mark.parametrize("name", METHODS)

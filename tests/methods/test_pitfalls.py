@@ -473,3 +473,63 @@ def test_too_few_rows_to_hold_out_are_all_fitted():
     model = ek.fit("gradient_boosting", x[:, None], x)
     assert "too few" in model.stop_reason
     assert np.mean((model.predict(x[:, None]) - x) ** 2) <= 0.3 * x.var()
+
+
+@pytest.mark.parametrize("spec", ["linear", "boosting_tree", "stacking"])
+def test_no_count_is_predicted_below_zero(spec, tmp_path):
+    random = np.random.default_rng(0)
+    X, years = random.normal(size=(200, 2)), random.uniform(0.1, 2, 200)
+    counts = random.poisson(years * np.exp(2 * X[:, 0] - 1))
+    ek.fit(spec, X, counts, exposure=years, task="regression").save(tmp_path / "model.ek")
+    model = ek.load(tmp_path / "model.ek")
+    rates = model.decision_function(X, exposure=years)
+    assert rates.min() < 0
+    assert model.predict(X, exposure=years) == pytest.approx(rates.clip(0) * years)
+    assert list(model.staged_predict(X, exposure=years))[-1].min() == 0
+    held_out = ek.cross_validate(spec, X, counts, exposure=years, task="regression", folds=2)
+    assert held_out.predictions["prediction"].min() == 0
+
+
+def test_a_target_that_can_be_negative_stays_so_with_an_exposure():
+    x, years = np.linspace(-1, 1, 50)[:, None], np.full(50, 2.0)
+    model = fit({"type": "linear", "l2": 0}, x, x[:, 0], exposure=years)
+    assert model.predict(x, exposure=years) == pytest.approx(x[:, 0])
+
+
+@pytest.mark.parametrize("part", [{"combiner": "mean"}, {"combiner": "bagging"}, {"updater": "gradient"}])
+def test_too_few_rounds_for_the_listed_learners_are_refused(part):
+    with pytest.raises(ek.SpecError, match="leave out 1 of the 3"):
+        ek.as_spec({"model": {"learner": ["stump", "linear", "knn"], "rounds": 2, **part}})
+    assert ek.Ensemble(learner=[Stump()] * 150, **part).recipe("regression").rounds == 150
+
+
+@pytest.mark.parametrize("updater", ["stagewise", "em"])
+def test_one_round_is_enough_where_it_fits_every_learner(updater):
+    X, y = make_friedman1(60, random_state=0)
+    assert fit({"learner": ["stump", "linear"], "updater": updater, "rounds": 1}, X, y).rounds == 1
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(
+            {"type": name, "rounds": 5}
+            for name in ("gradient_boosting", "boosting_tree", "mixture_of_experts")
+        ),
+        *(
+            {"learner": SMALL, "updater": "gradient", "loss": loss, "rounds": 5}
+            for loss in ("poisson", "gamma")
+        ),
+        *({"type": "linear", "loss": loss} for loss in ("squared", "absolute", "huber", "gamma")),
+    ],
+    ids=str,
+)
+def test_the_targets_unit_changes_nothing_or_is_refused(model):
+    X, y = make_friedman1(100, random_state=0)
+    usual = fit(model, X, y).predict(X)
+    for unit in (2.0**-390, 2.0**390):
+        assert fit(model, X, y * unit).predict(X) / unit == pytest.approx(usual, rel=1e-3)
+    for unit in (1e-170, 1e170):
+        for function in (ek.fit, ek.cross_validate):
+            with pytest.raises(ek.DataError, match="another unit"):
+                function({"model": model}, X, y * unit)

@@ -130,13 +130,14 @@ def test_an_ensemble_without_members(run):
     assert_same(run(model, xor), model, xor)
 
 
-def test_counts_are_rates_times_the_exposure(run):
+@pytest.mark.parametrize("loss", ["poisson", "squared"])
+def test_counts_are_rates_times_the_exposure(run, loss):
     years = np.linspace(0.1, 3, len(TRAIN))
     counts = np.random.default_rng(0).poisson(years * np.exp(SIGNAL / 2))
-    model = ek.fit(
-        {"model": BOOSTER | {"loss": "poisson"}}, TRAIN.assign(years=years), counts, exposure="years"
-    )
+    booster = BOOSTER | {"loss": loss, "updater": {"type": "gradient", "learning_rate": 0.8}}
+    model = ek.fit({"model": booster}, TRAIN.assign(years=years), counts, exposure="years")
     later = LATER.assign(years=years[::-1])
+    assert (model.predict(later).min() == 0) == (loss == "squared")
     assert_same(run(model, later), model, later)
 
 

@@ -19,12 +19,14 @@ class Intervals(Around):
     spread: ek.Model | None
     least_spread: float
     mean_width: float
+    least: float = -math.inf  # of a target: zero, for counts
 
     def extra_outputs(self, table: ek.Table) -> dict[str, Array]:
         centre, reach = self.model.predict(table)[:, 0] * _exposure(table), self.reach
         if self.spread is not None:
             reach = reach * self.spread.predict(table)[:, 0].clip(self.least_spread) * _exposure(table)
-        return {**self.model.extra_outputs(table), "lower": centre - reach, "upper": centre + reach}
+        ends = {"lower": (centre - reach).clip(self.least), "upper": (centre + reach).clip(self.least)}
+        return self.model.extra_outputs(table) | ends
 
     def diagnostics(self) -> ek.Tables:
         table = {"coverage": np.array([self.coverage]), "mean width": np.array([self.mean_width])}
@@ -68,7 +70,8 @@ class Conformal(OverOne):
         weights = job.weights / _exposure(job.table)
         reach = self._reach(errors / units, weights)
         width = 2 * reach * float(np.average(units * _exposure(job.table), weights=weights))
-        return Intervals(record.members[0].model, self.coverage, reach, spread, least, width)
+        floor = 0.0 if job.table.exposure is not None and truth_of(task.job).min() >= 0 else -math.inf
+        return Intervals(record.members[0].model, self.coverage, reach, spread, least, width, floor)
 
     def _reach(self, errors: Floats, weights: Floats) -> float:
         """Return the error that `coverage` of the rows stay within, counting one new row as further out."""

@@ -22,7 +22,7 @@ class Pooled(ek.Model):
     weights: Floats
     names: tuple[str, ...]
     of_classes: bool
-    of_rates: bool  # which are never below zero, though a member's may be
+    of_rates: bool = False  # only in models saved by 0.1.0, whose pool itself kept rates from going negative
 
     def scores(self, table: ek.Table) -> Floats:
         # A member of no weight is never run.
@@ -66,9 +66,8 @@ class Pool(OnHeldOut):
         weights = _minimise(objective, len(outputs), self.shrinkage)
         # For classes, the weights' sum sets how sure the pool is. A mean of numbers must stay a mean.
         weights = weights if of_classes else weights / weights.sum()
-        of_rates = not of_classes and rows.table.exposure is not None and bool(truth_of(task.job).min() >= 0)
         members = tuple(member.model for member in record.members)
-        return Pooled(members, weights, member_names(task.recipe, len(members)), of_classes, of_rates)
+        return Pooled(members, weights, member_names(task.recipe, len(members)), of_classes)
 
     def member_weights(self, model: ek.Model, record: ek.Record) -> Floats:
         assert isinstance(model, Pooled)

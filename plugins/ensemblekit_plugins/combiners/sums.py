@@ -1,13 +1,14 @@
 """Combiners that add members up. They differ in what a member contributes, and in what the total becomes."""
 
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import attrs
 import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats, Ints
+from ensemblekit_plugins.combiners.temperature import fit_temperature
 from ensemblekit_plugins.numeric.classes import whole_vote
 
 
@@ -20,12 +21,8 @@ class WeightedSum(ek.Model):
     recipe: ek.Recipe
 
     def scores(self, table: ek.Table) -> Floats:
-        if self._packed is not None:
-            return (
-                self._packed.predict(table)
-                if self._divisor == 1
-                else self._packed.predict(table) / self._divisor
-            )
+        if (packed := self._packed) is not None:
+            return packed.predict(table) if self._divisor == 1 else packed.predict(table) / self._divisor
         total = RunningSum(self.rule, self.recipe, self.start, len(table))
         for member, weight in zip(self.members, self.weights, strict=True):
             total.add(member.predict(table), weight)
@@ -51,7 +48,7 @@ class WeightedSum(ek.Model):
     @cached_property
     def _divisor(self) -> float:
         # Summed in the members' order, so that unanimous members give exactly one.
-        return (sum(self.weights.tolist()) or 1.0) if self.rule.averages else 1.0
+        return (sum(self.weights.tolist()) or 1.0) if self.rule.averages else self.rule.divisor
 
     @cached_property
     def _packed(self) -> ek.Trees | None:
@@ -79,7 +76,9 @@ class RunningSum:
             self.weight[rows] += weight
 
     def scores(self) -> Floats:
-        return self.total / np.where(self.weight > 0, self.weight, 1) if self.rule.averages else self.total
+        if self.rule.averages:
+            return self.total / np.where(self.weight > 0, self.weight, 1)
+        return self.total if self.rule.divisor == 1 else self.total / self.rule.divisor
 
     def outputs(self) -> Floats:
         return _linked(self.scores(), self.recipe).copy()
@@ -93,6 +92,11 @@ class Additive(ek.Combiner):
     __slots__ = ()
     keeps_monotone = True
     averages: ClassVar[bool] = True  # divide by the total weight
+
+    @property
+    def divisor(self) -> float:
+        """What the total is divided by, if not by its weight."""
+        return 1.0
 
     def contribution(self, outputs: Floats, recipe: ek.Recipe) -> Floats:
         return outputs
@@ -110,13 +114,39 @@ def _start(record: ek.Record) -> Floats:
     return np.zeros(record.outputs) if record.start is None else record.start
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class Sum(Additive):
-    """Add the members' weighted scores, and turn the total into a prediction by the loss's link."""
+    """Add the members' weighted scores, and turn the total into a prediction by the loss's link.
 
+    Options:
+        temperature: Divides a classifier's scores, which makes it less sure and changes no label. `fitted`
+            finds the best on held-out rows, at the cost of a second fit.
+    """
+
+    temperature: ek.Positive | Literal["fitted"] = 1.0
     updater = "gradient"
     reads_contributions = True
     averages = False
+
+    @property
+    def divisor(self) -> float:
+        return 1.0 if isinstance(self.temperature, str) else self.temperature
+
+    def check(self, recipe: ek.Recipe) -> None:
+        if self.divisor != 1 and recipe.kind != "classification":
+            raise ek.SpecError("A `temperature` is for classification.", "combiner")
+
+    def finish(self, model: ek.EnsembleModel, task: ek.Task) -> ek.EnsembleModel:
+        recipe = model.recipe
+        if (
+            self.temperature != "fitted"
+            or recipe.kind == "regression"
+            or not self.gives_probabilities(recipe)
+        ):
+            return model
+        temperature = fit_temperature(model, task, attrs.evolve(self, temperature=1.0))
+        recipe = attrs.evolve(recipe, combiner=attrs.evolve(self, temperature=temperature))
+        return attrs.evolve(model, recipe=recipe, combined=recipe.combiner.combine(model.record, recipe))
 
     def gives_probabilities(self, recipe: ek.Recipe) -> bool:
         return recipe.loss is not None and recipe.loss.has_link

@@ -39,7 +39,7 @@ class Tweedie(ek.Loss):
         return 2.0  # upwards, a Newton step is a ratio where its logarithm is wanted
 
     def start(self, y: Array, weights: Floats, width: int) -> Floats:
-        return np.log([max((y * weights).sum() / weights.sum(), 1e-30)])
+        return np.log([(y * weights).sum() / weights.sum() or 1e-30])
 
     def prepare(self, rows: ek.Rows) -> tuple[Self, Floats]:
         assert isinstance(rows.target, ek.Numbers)

@@ -68,7 +68,7 @@ class _Objective:
         if self.in_units:
             # Where a loss is straight, take the parabola that touches it and bottoms out at the target.
             residuals = np.abs(block.y - scores)
-            residuals = residuals.clip(1e-3 * np.median(residuals) + 1e-9 * residuals.mean() + 1e-100)
+            residuals = residuals.clip(1e-3 * np.median(residuals) + 1e-9 * residuals.mean() + 1e-150)
             curvatures = np.maximum(curvatures, np.abs(self.loss.gradient(block.y, scores)) / residuals)
         weighted: Floats = curvatures.reshape(len(scores), -1).T * block.weights
         return weighted

@@ -44,6 +44,7 @@ class Em(ek.Updater[Responsibilities]):
     gate: ek.Learner = attrs.Factory(Linear)
     tolerance: ek.NonNegative = 1e-4
     combiner = "mixture"
+    takes_turns = False
 
     def usual_rounds(self, learners: int) -> int:
         return 30
@@ -100,6 +101,6 @@ def _log_likelihoods(outputs: Floats, shares: Floats, rows: ek.Rows) -> Floats:
     totals = (weights * squares).sum(axis=1, keepdims=True)
     # One row's worth of everyone's noise keeps an expert from collapsing on to a few rows.
     variances = (totals + totals.sum() / weights.sum()) / (weights.sum(axis=1, keepdims=True) + 1)
-    variances += 1e-8 * y.var() + 1e-200
+    variances += 1e-8 * y.var() + 1e-300
     likelihoods: Floats = -(squares / variances + np.log(2 * np.pi * variances)) / 2
     return likelihoods

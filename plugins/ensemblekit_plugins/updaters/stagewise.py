@@ -25,6 +25,7 @@ class Stagewise(Descent):
     learning_rate: ek.Positive = 1.0
     origin: Literal["constant", "zero"] = "zero"
     members: Literal["classifiers", "regressors"] = "classifiers"
+    takes_turns = False
 
     def usual_loss(self, kind: ek.Kind) -> str:
         return "exponential" if kind == "classification" else "squared"
