@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from ensemblekit.arrays import Array, Floats, Ints, Mask
+from ensemblekit.arrays import Array, Floats, Ints, Mask, softmax
 from ensemblekit.ensemble import Ensemble
 from ensemblekit.ensemble_model import EnsembleModel
 from ensemblekit.errors import (
@@ -147,6 +147,7 @@ __all__ = [
     "register",
     "report",
     "shap",
+    "softmax",
     "suggest",
     "thread_budget",
     "train",

@@ -1,4 +1,4 @@
-"""The array types, named once."""
+"""The array types, named once, and the one function of arrays that the core and the plugins share."""
 
 from typing import Any
 
@@ -9,3 +9,12 @@ Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+
+
+def softmax(scores: Array, furthest: float | None = None) -> Array:
+    """Return (rows, classes) probabilities. No score counts as more than `furthest` behind its row's best."""
+    by_class = np.ascontiguousarray(scores.T)  # NumPy reduces along a short axis slowly
+    leads = by_class - by_class.max(axis=0)
+    odds: Array = np.exp(leads if furthest is None else np.maximum(leads, -furthest), out=leads)
+    odds /= odds.cumsum()[-1] if len(scores) == 1 else odds.sum(axis=0)  # a lone row adds in the same order
+    return odds.T

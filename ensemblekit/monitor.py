@@ -90,7 +90,7 @@ class Monitor:
         if job.validation is not None:
             outputs, figure = self._validate(job.validation, latest, combine)
             notes[f"validation_{self.metric_name}"] = figure
-            cost = -figure if self.metric and self.metric.higher_is_better else figure
+            cost = self.metric.to_minimise(figure) if self.metric else figure
             if not self.best_round and self.task.recipe.kind == "classification":
                 # On classes that can be separated, a loss falls for ever by amounts that mean nothing.
                 share = max(_LEAST_GAIN, _LEAST_ROWS / len(job.validation))

@@ -10,11 +10,7 @@ from ensemblekit import evaluation
 from ensemblekit.arrays import Floats, Ints
 from ensemblekit.comparing.margins import jackknife_margin, partitions_of
 from ensemblekit.comparing.standings import BASELINE, Comparison, Standing
-from ensemblekit.cross_fitting import (
-    Answers,
-    baseline_answers,
-    basis_of,
-)
+from ensemblekit.cross_fitting import Answers, baseline_answers, basis_of
 from ensemblekit.data import Dataset
 from ensemblekit.ensemble import Ensemble
 from ensemblekit.errors import DataError
@@ -57,7 +53,7 @@ def rank(
         name: {title: each.measure(dataset, metrics[title]) for title in metrics}
         for name, each in answers.items()
     }
-    order = sorted(answers, key=lambda name: cost(metric, figures[name][ranking]))
+    order = sorted(answers, key=lambda name: metric.to_minimise(figures[name][ranking]))
     if not math.isfinite(top := figures[order[0]][ranking]):
         raise DataError(f"The held-out rows leave `{ranking}` undefined. Choose another metric.")
     partitions = partitions_of(dataset, splits)
@@ -76,8 +72,3 @@ def rank(
         score = figures[name][ranking]
         standings.append(Standing(name, score, score - top, margin, answers[name].seconds, figures[name]))
     return Comparison(ranking, tuple(standings), basis_of(dataset.table, splits))
-
-
-def cost(metric: Metric, score: float) -> float:
-    """Return a number that is least for the best score, and greatest for an undefined one."""
-    return math.inf if math.isnan(score) else -score if metric.higher_is_better else score

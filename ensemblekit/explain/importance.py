@@ -66,7 +66,7 @@ def shuffling_costs(study: Study, metric: Metric, repeats: int, size: int) -> di
 
     def cost() -> float:
         figure = study.measure(metric, rows, study.model.outputs(Table.of(matrix, rows.table.features)))
-        return -figure if metric.higher_is_better else figure
+        return metric.to_minimise(figure)
 
     unshuffled, costs = cost(), dict.fromkeys(study.columns.names, 0.0)
     for name in costs:

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Floats, Ints
+from ensemblekit.arrays import Floats, Ints, softmax
 from ensemblekit.onnx.graph import Value
 
 _NUDGE = 1e-11  # more than a different order of addition can move a probability
@@ -26,10 +26,6 @@ class Shape:
     reach: float = 30.0  # it is compared on scaled scores up to this size
 
 
-def _softmax(scores: Floats) -> Floats:
-    return np.asarray(np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)))
-
-
 _FOR_NUMBERS = (
     Shape(lambda s: s, lambda s, _: s, lambda out: out[0], reach=1e15),
     Shape(np.exp, lambda s, _: s.apply("Exp"), lambda out: np.log(out[0])),
@@ -40,7 +36,7 @@ _FOR_NUMBERS = (
     ),
 )
 _FOR_CLASSES = (
-    Shape(_softmax, lambda s, _: s.apply("Softmax", axis=1), lambda out: np.log(out[-1] / out[0])),
+    Shape(softmax, lambda s, _: s.apply("Softmax", axis=1), lambda out: np.log(out[-1] / out[0])),
     Shape(
         lambda s: np.eye(s.shape[1])[s.argmax(axis=1)],
         lambda s, classes: s.apply("ArgMax", axis=1).apply("Equal", np.arange(classes)).as_float(),

@@ -1,5 +1,6 @@
 """A metric says how good held-out predictions are."""
 
+import math
 from typing import ClassVar
 
 import attrs
@@ -28,3 +29,7 @@ class Metric(Part):
     def measure(self, outcome: Outcome) -> float:
         """Return the figure, or NaN where these rows leave it undefined."""
         raise NotImplementedError
+
+    def to_minimise(self, figure: float) -> float:
+        """Return a number that is least for the best figure, and greatest for an undefined one."""
+        return math.inf if math.isnan(figure) else -figure if self.higher_is_better else figure

@@ -9,7 +9,7 @@ import attrs
 
 from ensemblekit import evaluation
 from ensemblekit.comparing import Comparison
-from ensemblekit.comparing.ranking import choose_metrics, cost, rank
+from ensemblekit.comparing.ranking import choose_metrics, rank
 from ensemblekit.cross_fitting import (
     HELD_OUT_SHARE,
     Answers,
@@ -132,7 +132,7 @@ def tune(
                 tried.append(trial)
                 if on_trial is not None:
                     on_trial(trial)
-            best = min(tried, key=lambda trial: cost(search.metric, trial.score))
+            best = min(tried, key=lambda trial: search.metric.to_minimise(trial.score))
             found = spec.override(best.values)
             tuned = answers_of(job_for(found, dataset), dataset, [last]) if best.values else untuned
         held_out = rank(dataset, [last], {"untuned": untuned, "tuned": tuned}, ranking, metrics)
@@ -169,7 +169,7 @@ class _Search:
                     trial = Trial(done, values, math.nan, str(outcome))
                 else:
                     trial = Trial(done, values, outcome.measure(self.dataset, self.metric))
-                self.proposer.tell(ticket, cost(self.metric, trial.score))
+                self.proposer.tell(ticket, self.metric.to_minimise(trial.score))
                 yield trial
             if len(proposals) < wanted:
                 return

@@ -10,7 +10,6 @@ from sklearn.metrics import f1_score, log_loss
 import ensemblekit as ek
 from ensemblekit_plugins import Calibrated, Conformal, Linear, Threshold
 from ensemblekit_plugins.numeric.calibration import fit_isotonic, fit_sigmoid
-from ensemblekit_plugins.numeric.classes import softmax
 
 ADABOOST = ek.Ensemble(learner="stump", updater="samme", rounds=50)
 BOOSTER = ek.Ensemble(
@@ -62,7 +61,7 @@ def test_a_sigmoid_undoes_a_planted_temperature_and_shift(classes):
     codes = (true + random.gumbel(size=true.shape)).argmax(axis=1)
     skewed = 40 * true + 30 * np.arange(classes)
     np.testing.assert_allclose(
-        fit_sigmoid(skewed, codes, np.ones(len(true)))(skewed), softmax(true), atol=0.03
+        fit_sigmoid(skewed, codes, np.ones(len(true)))(skewed), ek.softmax(true), atol=0.03
     )
 
 
@@ -183,7 +182,7 @@ def test_the_bundled_adaboosts_find_the_best_temperature_and_keep_their_labels(n
     assert np.array_equal(model.predict(new), plain.predict(new))
     assert np.array_equal(model.member_weights, plain.member_weights)
     chances, logs = model.predict_proba(new), np.log(plain.predict_proba(new).clip(1e-300))
-    losses = [log_loss(truth, softmax(logs / each)) for each in np.geomspace(1, 20, 20)]
+    losses = [log_loss(truth, ek.softmax(logs / each)) for each in np.geomspace(1, 20, 20)]
     assert log_loss(truth, chances) < min(1.03 * min(losses), losses[0])
     assert list(model.staged_predict_proba(new[:9]))[-1] == pytest.approx(chances[:9])
 

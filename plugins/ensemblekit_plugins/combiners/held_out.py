@@ -1,6 +1,5 @@
 """What the combiners that are fitted to held-out outputs share."""
 
-import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Annotated
@@ -62,7 +61,6 @@ def cost_of(metric: ek.Metric, rows: ek.Rows) -> Callable[[Floats, Ints | None],
     def cost(outputs: Floats, labels: Ints | None) -> float:
         if labels is None and isinstance(rows.target, ek.Classes):
             labels = outputs.argmax(axis=1)
-        figure = metric.measure(ek.Outcome(truth_of(rows), outputs, rows.weights, labels))
-        return math.inf if math.isnan(figure) else -figure if metric.higher_is_better else figure
+        return metric.to_minimise(metric.measure(ek.Outcome(truth_of(rows), outputs, rows.weights, labels)))
 
     return cost

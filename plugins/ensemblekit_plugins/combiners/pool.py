@@ -9,7 +9,6 @@ import ensemblekit as ek
 from ensemblekit import Floats
 from ensemblekit_plugins.checks import require_probabilities
 from ensemblekit_plugins.combiners.held_out import OnHeldOut, held_out, member_names, truth_of
-from ensemblekit_plugins.numeric.classes import softmax
 
 _FLOOR = 1e-6  # added to a probability, so that one member's "never" is no veto
 # The weights give the total loss, its gradient and its Hessian.
@@ -33,7 +32,7 @@ class Pooled(ek.Model):
 
     def predict(self, table: ek.Table) -> Floats:
         scores = self.scores(table)
-        return softmax(scores) if self.of_classes else scores.clip(0) if self.of_rates else scores
+        return ek.softmax(scores) if self.of_classes else scores.clip(0) if self.of_rates else scores
 
     def trees(self) -> ek.Trees | None:
         used = np.flatnonzero(self.weights)
@@ -78,7 +77,7 @@ def _log_loss(outputs: Floats, rows: ek.Rows) -> Objective:
     logs, own = np.log(outputs + _FLOOR), (np.arange(len(rows)), truth_of(rows))  # (members, rows, classes)
 
     def objective(weights: Floats) -> tuple[float, Floats, Floats]:
-        chances = softmax(np.einsum("m,mik->ik", weights, logs))
+        chances = ek.softmax(np.einsum("m,mik->ik", weights, logs))
         centred = logs - np.einsum("mik,ik->mi", logs, chances)[:, :, None]
         hessian = np.einsum("mik,nik->mn", centred, centred * (chances * rows.weights[:, None]))
         loss = -(rows.weights * np.log(chances[own].clip(1e-300))).sum()

@@ -1,6 +1,6 @@
 """Losses for classes. Two classes have one score; more have one each."""
 
-from functools import cache, reduce
+from functools import cache
 from types import ModuleType
 from typing import ClassVar
 
@@ -14,9 +14,7 @@ from ensemblekit import Array, Floats
 def _probabilities(log_odds: Floats) -> Floats:
     if log_odds.ndim == 1:
         return np.asarray(1 / (1 + np.exp(np.minimum(-log_odds, 700))))
-    by_class = np.ascontiguousarray(log_odds.T)  # NumPy reduces along a short axis slowly
-    odds = np.exp(by_class - by_class.max(axis=0))
-    return np.asarray(odds / reduce(np.add, odds)).T  # `sum` would add a lone row in another order
+    return ek.softmax(log_odds)
 
 
 def _prior_log_odds(y: Array, weights: Floats, width: int) -> Floats:
@@ -26,7 +24,7 @@ def _prior_log_odds(y: Array, weights: Floats, width: int) -> Floats:
 
 
 def _indicators(y: Array, scores: Floats) -> Array:
-    return y if scores.ndim == 1 else y[:, None] == np.arange(scores.shape[1])
+    return y if scores.ndim == 1 else (y == np.arange(scores.shape[1])[:, None]).T
 
 
 @cache
@@ -65,7 +63,8 @@ class Log(_OnLogOdds):
 
     def value(self, y: Array, scores: Floats) -> Floats:
         if scores.ndim == 1:
-            return np.asarray(np.logaddexp(0, (1 - 2 * y) * scores))
+            against = (1 - 2 * y) * scores  # this is `logaddexp(0, against)`, which is not vectorised
+            return np.asarray(np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against))))
         by_class = np.ascontiguousarray(scores.T)
         top = by_class.max(axis=0)
         losses: Floats = np.log(np.exp(by_class - top).sum(axis=0)) + (top - scores[np.arange(len(y)), y])

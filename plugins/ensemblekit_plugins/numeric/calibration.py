@@ -6,7 +6,6 @@ import numpy as np
 import ensemblekit as ek
 from ensemblekit import Floats, Ints
 from ensemblekit_plugins.numeric.blas import one_thread
-from ensemblekit_plugins.numeric.classes import softmax
 
 
 def evidence_of(answers: Floats, floor: float | None) -> Floats:
@@ -34,7 +33,7 @@ class Sigmoid(ek.Stored):
     shifts: Floats
 
     def __call__(self, evidence: Floats) -> Floats:
-        return softmax(self.slope * evidence + self.shifts)
+        return ek.softmax(self.slope * evidence + self.shifts)
 
 
 def fit_sigmoid(evidence: Floats, codes: Ints, weights: Floats) -> Sigmoid:
@@ -53,7 +52,7 @@ def fit_sigmoid(evidence: Floats, codes: Ints, weights: Floats) -> Sigmoid:
     with one_thread:
         point = flat = np.append(0.0, np.log(shares @ targets))
         for _ in range(100):
-            chances = softmax(point[0] * evidence + point[1:])
+            chances = ek.softmax(point[0] * evidence + point[1:])
             surprise = evidence - (chances * evidence).sum(axis=1, keepdims=True)
             errors = chances - targets
             gradient = np.append(shares @ (errors * evidence).sum(axis=1), shares @ errors)

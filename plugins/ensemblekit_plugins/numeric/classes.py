@@ -1,16 +1,8 @@
-"""Arrays that have a column for each class: scores, probabilities and votes."""
+"""Arrays that have a column for each class: votes and scores."""
 
 import numpy as np
 
-from ensemblekit import Array, Floats, Ints
-
-
-def softmax(scores: Array, furthest: float | None = None) -> Array:
-    """Return probabilities. A score more than `furthest` behind its row's best counts as that far behind."""
-    leads = scores - scores.max(axis=1, keepdims=True)
-    odds: Array = np.exp(leads if furthest is None else np.maximum(leads, -furthest))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
+from ensemblekit import Floats, Ints
 
 
 def whole_vote(probabilities: Floats) -> Floats:

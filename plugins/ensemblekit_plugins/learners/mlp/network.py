@@ -10,7 +10,6 @@ from ensemblekit import Array, Floats
 from ensemblekit_plugins.learners.mlp.inputs import NetworkInputs
 from ensemblekit_plugins.numeric.blas import row_products
 from ensemblekit_plugins.numeric.chunks import map_rows
-from ensemblekit_plugins.numeric.classes import softmax
 
 Layers = Sequence[tuple[Array, Array]]  # each one's weights, (inputs, units), and biases
 
@@ -65,7 +64,7 @@ def signals_through(x: Array, layers: Layers) -> list[Array]:
 
 
 def chances_of(scores: Array) -> Array:
-    return softmax(scores, furthest=30)  # in single precision, less would underflow
+    return ek.softmax(scores, furthest=30)  # in single precision, less would underflow
 
 
 def rescaled(layers: Layers, factor: float, shift: float = 0.0) -> Layers:
