@@ -23,10 +23,16 @@ class Filler(Encoder):
 
     def apply(self, table: Table) -> Table:
         source = table.matrix()
-        numbers = source[:, self.numbers]
+        numbers = source if len(self.numbers) == source.shape[1] else source[:, self.numbers]
         if not np.isfinite(numbers).all():
             least, mean, greatest = self.summary
             numbers = np.nan_to_num(numbers, nan=mean, neginf=least, posinf=greatest)
+        if len(self.features) == len(
+            self.numbers
+        ):  # a learner may keep these, so they are never the user's own
+            return table.with_values(
+                numbers.copy() if numbers is table.store.values else numbers, self.features
+            )
         indicators = source[:, self.indicated[:, 0]] == self.indicated[:, 1]
         return table.with_values(
             np.hstack([numbers, np.isnan(source[:, self.gappy]), indicators]), self.features
@@ -35,13 +41,16 @@ class Filler(Encoder):
 
 def fit_filler(rows: Rows) -> Filler:
     """Return the filler for these rows. It also serves gaps that only later rows have."""
-    source, features = rows.table.matrix(), rows.table.features
+    source, features = np.asfortranarray(rows.table.matrix()), rows.table.features  # all work is by column
     numbers = np.array([j for j, feature in enumerate(features) if feature.categories is None], np.intp)
     values = source if len(numbers) == len(features) else source[:, numbers]
-    finite = np.isfinite(values)
-    weights = finite * rows.weights[:, None]
-    mean = (np.where(finite, values, 0) * weights).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
-    values = np.where(finite, values, mean)
+    finite, shares = np.isfinite(values), rows.weights / rows.weights.sum()
+    if finite.all():
+        mean = np.einsum("ij,i->j", values, shares)
+    else:
+        mean = np.einsum("ij,i->j", np.where(finite, values, 0), shares)
+        mean /= np.einsum("ij,i->j", finite, shares).clip(1e-300)
+        values = np.where(finite, values, mean)
     gappy = numbers[np.asarray(np.isnan(source).any(axis=0))[numbers]]
 
     made = [features[j] for j in numbers]

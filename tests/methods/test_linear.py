@@ -1,6 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import attrs
 import numpy as np
 import pytest
 from sklearn import linear_model
@@ -137,3 +138,25 @@ def test_any_thread_can_hold_blas_to_one_and_give_it_back():
     with ThreadPoolExecutor(1) as pool:
         assert set(pool.submit(inside).result()) == {1}
     assert counts() == before
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_a_fit_that_starts_from_another_ends_at_its_own_answer(classes):
+    random = np.random.default_rng(0)
+    x = random.normal(5, [1, 10, 100], size=(500, 3))
+    y = x[:, 0] + x[:, 1] / 10 + random.normal(size=500)
+    target = (
+        ek.Classes(np.digitize(y, [5, 6][: classes - 1]), tuple("abc")[:classes])
+        if classes
+        else ek.Numbers(y)
+    )
+    job = ek.Job(ek.Table.of(x), target, ek.equal_weights(500), Linear())
+    earlier = ek.train(job.take(np.flatnonzero(x[:, 2] > 50))).model
+    warm, cold = (ek.train(each).model for each in (attrs.evolve(job, resume=earlier), job))
+    np.testing.assert_allclose(warm.predict(job.table), cold.predict(job.table), atol=5e-3)
+
+    old, new = earlier.model, cold.model
+    terms = old.terms_under(new.scaler)
+    np.testing.assert_allclose(
+        new.scaler.scaled(x) @ terms[:-1] + terms[-1], old.scores(job.table), atol=1e-9
+    )

@@ -33,6 +33,13 @@ class LinearModel(ek.Model):
         intercepts: Floats = self.levels - (self.scaler.centre[:, None] * self.coefficients).sum(axis=0)
         return intercepts
 
+    def terms_under(self, scaler: Scaler) -> Floats:
+        """Return the slopes, and then the levels, that give the same scores from another scaler's columns."""
+        slopes = self.coefficients / np.where(scaler.factor > 0, scaler.factor, np.inf)[:, None]
+        return np.vstack(
+            [slopes, self.levels + row_products(self.scaler.scaled(scaler.centre[None]), self.slopes)]
+        )
+
     def scores(self, table: ek.Table) -> Floats:
         def score(values: Floats) -> Floats:
             return row_products(self.scaler.scaled(values), self.slopes) + self.levels
@@ -96,14 +103,19 @@ class Linear(ek.Learner):
         scaler, width = fit_scaler(job, self.scaling), target.outputs if target.outputs > 2 else 1
 
         def block(values: Floats, rows: slice) -> Block:
-            x = np.hstack([scaler.scaled(values), np.ones((len(values), 1))])
+            x = np.ones((len(values), values.shape[1] + 1), order="F")
+            scaler.scaled(values, out=x[:, :-1])
             return Block(x, target.values[rows], np.ascontiguousarray(weights[rows]))
 
         blocks = list(over_chunks(block, job.table, 4 * width))
         start = np.asarray(loss.start(target.values, weights, width), float)
-        fitted = fit_glm(loss, blocks, start, self.l2, target.kind == "regression" and not loss.has_link)
+        in_units = target.kind == "regression" and not loss.has_link
+        columns, earlier = tuple(feature.name for feature in job.table.features), job.resume
+        guess = None
+        if isinstance(earlier, LinearModel) and earlier.columns == columns:
+            guess = earlier.terms_under(scaler)
+        fitted = fit_glm(loss, blocks, start, self.l2, in_units, guess)
         labels = target.labels[-width:] if isinstance(target, ek.Classes) else ()
-        columns = tuple(feature.name for feature in job.table.features)
         return LinearModel(
             scaler, np.ascontiguousarray(fitted[:-1]), fitted[-1], loss, target.kind, columns, labels
         )

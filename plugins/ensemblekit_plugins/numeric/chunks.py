@@ -24,9 +24,12 @@ def over_chunks(function: Callable[[Floats, slice], T], table: ek.Table, width: 
     runs = spans(len(table), max(width, len(table.features)))
 
     def of_run(rows: slice) -> T:
-        some = table if len(runs) == 1 else table.take(np.arange(rows.start, rows.stop))
+        if table.rows is None and table.columns is None:  # a slice copies nothing
+            values = np.asarray(table.store.values[rows], np.float64)
+        else:
+            values = table.take(np.arange(rows.start, rows.stop)).matrix()
         with one_thread:
-            return function(some.matrix(), rows)
+            return function(values, rows)
 
     return ek.parallel_map(of_run, runs)
 

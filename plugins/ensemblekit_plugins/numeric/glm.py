@@ -16,6 +16,7 @@ from ensemblekit_plugins.numeric.blas import one_thread
 
 _MAX_STEPS = 500
 _TOLERANCE = 1e-10  # of the gain still to be had, against the size of the loss at the start
+_ROUGH = 1e-6  # the same, from a guess
 _MAX_HESSIAN_CELLS = 2**24  # beyond this, only their diagonals are used
 _MEMORY = 20
 
@@ -29,6 +30,9 @@ class Block:
     x: Floats
     y: Array
     weights: Floats
+
+    def scores(self, coefficients: Floats) -> Floats:
+        return ek.flat((coefficients.T @ self.x.T).T)  # each output's scores lie together
 
 
 @attrs.frozen(eq=False)
@@ -54,7 +58,7 @@ class _Objective:
         """Return the value and the gradient."""
 
         def term(block: Block) -> Floats:
-            scores = ek.flat(block.x @ coefficients)
+            scores = block.scores(coefficients)
             slopes = self.loss.gradient(block.y, scores).reshape(len(scores), -1) * block.weights[:, None]
             return np.append(block.x.T @ slopes, block.weights @ self.loss.value(block.y, scores))
 
@@ -63,7 +67,7 @@ class _Objective:
 
     def curvatures(self, block: Block, coefficients: Floats) -> Floats:
         """Return (outputs, rows) weighted second derivatives."""
-        scores = ek.flat(block.x @ coefficients)
+        scores = block.scores(coefficients)
         curvatures = np.abs(self.loss.hessian(block.y, scores))
         if self.in_units:
             # Where a loss is straight, take the parabola that touches it and bottoms out at the target.
@@ -93,14 +97,19 @@ class _Objective:
         return lambda gradient: (inverses @ gradient.T[:, :, None])[:, :, 0].T
 
 
-def fit_glm(loss: ek.Loss, blocks: list[Block], start: Floats, l2: float, in_units: bool) -> Floats:
-    """Return (columns, outputs) coefficients. `start` holds the best intercepts, which are not penalised."""
+def fit_glm(
+    loss: ek.Loss, blocks: list[Block], start: Floats, l2: float, in_units: bool, guess: Floats | None = None
+) -> Floats:
+    """Return (columns, outputs) coefficients. `start` holds the best intercepts, which are not penalised.
+
+    A `guess` is the answer to a problem much like this one, as in the last round of EM. It is only improved.
+    """
     columns, width, rows = blocks[0].x.shape[1], len(start), sum(len(block.y) for block in blocks)
     coefficients = np.vstack([np.zeros((columns - 1, width)), start])
     objective = _Objective(loss, blocks, np.append(np.full(columns - 1, l2), 0)[:, None], in_units)
 
     def sizes(block: Block) -> Floats:
-        slopes = loss.gradient(block.y, ek.flat(np.tile(start, (len(block.y), 1)))).reshape(len(block.y), -1)
+        slopes = loss.gradient(block.y, block.scores(coefficients)).reshape(len(block.y), -1)
         pulls, residuals = np.abs(slopes).sum(axis=1), np.abs(block.y - start[0]) if in_units else 1.0
         terms: Floats = np.stack(np.broadcast_arrays(pulls, residuals, pulls * residuals, abs(slopes.sum(1))))
         return terms @ block.weights
@@ -115,6 +124,8 @@ def fit_glm(loss: ek.Loss, blocks: list[Block], start: Floats, l2: float, in_uni
     with one_thread:
         # If adding a constant to all of a row's scores changes nothing, no step should be spent on it.
         centred = width > 1 and drift <= 1e-9 * pull
+        if guess is not None:
+            return _descend(objective, guess, whole, max(period, 5), centred, _ROUGH * size)
         return _descend(objective, coefficients, whole, period, centred, _TOLERANCE * size)
 
 

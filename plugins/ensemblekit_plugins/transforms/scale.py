@@ -18,9 +18,10 @@ class Scaler(ek.Encoder):
     centre: Floats
     factor: Floats  # zero for a column that was constant
 
-    def scaled(self, values: Floats) -> Floats:
+    def scaled(self, values: Floats, out: Floats | None = None) -> Floats:
         with np.errstate(over="ignore"):
-            scaled = np.subtract(values, self.centre, order="C").clip(-1e308, 1e308)
+            scaled: Floats = np.subtract(values, self.centre, out, order="C" if out is None else "K")
+            scaled.clip(-1e308, 1e308, out=scaled)
             scaled *= self.factor
         return scaled.clip(-_FAR, _FAR, out=scaled)
 
@@ -37,8 +38,7 @@ def fit_scaler(rows: ek.Rows, scaling: Scaling) -> Scaler:
 
     Columns of 0 and 1 are not divided: that would make a rare category the loudest column of all.
     """
-    ends = [*over_chunks(lambda x, _: (x.min(0), x.max(0), ((x == 0) | (x == 1)).all(0)), rows.table)]
-    lows, highs, binaries = (np.array(each) for each in zip(*ends, strict=True))
+    lows, highs, binaries = map(np.array, zip(*over_chunks(_ends, rows.table), strict=True))
     low, high, binary = lows.min(axis=0), highs.max(axis=0), binaries.all(axis=0)
     # Moments are taken within [-1, 1], where nothing overflows.
     middle, reach = low / 2 + high / 2, high / 2 - low / 2
@@ -46,8 +46,9 @@ def fit_scaler(rows: ek.Rows, scaling: Scaling) -> Scaler:
     reach, shares = np.where(varies, reach, 1), rows.weights / rows.weights.sum()
 
     def moments(values: Floats, some: slice) -> Floats:
-        inside = (values - middle) / reach
-        return np.stack([shares[some] @ inside, shares[some] @ (inside * inside)])
+        inside = values - middle
+        inside /= reach
+        return np.stack([shares[some] @ inside, shares[some] @ np.square(inside, out=inside)])
 
     mean, square = sum(over_chunks(moments, rows.table), np.zeros((2, len(low))))
     # Equal weights cannot give less than this floor. Uneven ones must not blow a column up.
@@ -59,6 +60,11 @@ def fit_scaler(rows: ek.Rows, scaling: Scaling) -> Scaler:
         spread[numbers] = largest * np.sqrt(np.mean((spread[numbers] / largest) ** 2))
     spread = np.where(numbers & (scaling != "none"), spread, 1)
     return Scaler(middle + mean * reach, varies / spread)
+
+
+def _ends(values: Floats, rows: slice) -> tuple[Floats, Floats, ek.Mask]:
+    by_column = np.ascontiguousarray(values.T)  # NumPy reduces across short rows slowly
+    return by_column.min(axis=1), by_column.max(axis=1), np.all((by_column == 0) | (by_column == 1), axis=1)
 
 
 @attrs.frozen

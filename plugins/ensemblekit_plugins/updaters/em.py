@@ -28,6 +28,7 @@ _FLOOR = 1e-6  # on a probability, so that an expert can win a row back
 class Responsibilities(ek.State):
     shares: Floats  # (experts, rows)
     likelihood: float = -math.inf
+    models: Sequence[ek.Model] = ()  # the last round's
 
 
 @attrs.frozen(kw_only=True)
@@ -75,19 +76,24 @@ class Em(ek.Updater[Responsibilities]):
         experts, rows = np.nonzero(kept)
         target = ek.Classes(experts.astype(np.int32), tuple(f"expert {k + 1}" for k in range(len(jobs))))
         gate = task.member_job(round, len(jobs), learner=self.gate, rows=rows)
-        return [*jobs, attrs.evolve(gate, target=target, weights=weights[kept] / weights[kept].mean())]
+        jobs.append(attrs.evolve(gate, target=target, weights=weights[kept] / weights[kept].mean()))
+        for k, model in enumerate(state.models):
+            if isinstance(jobs[k].learner, Linear):  # it starts from where it was, and has little way to go
+                jobs[k] = attrs.evolve(jobs[k], resume=model)
+        return jobs
 
     def update(self, state: Responsibilities, fitted: Sequence[ek.Fitted]) -> ek.Round:
         job, models = state.task.job, [each.model for each in fitted]
         *outputs, trust = ek.parallel_map(lambda model: model.predict(job.table), models)
         joint = np.log(trust.T.clip(_FLOOR)) + _log_likelihoods(np.stack(outputs), state.shares, job)
-        total = np.logaddexp.reduce(joint, axis=0)
+        shares = ek.softmax(joint.T).T
+        total = joint.max(axis=0) - np.log(shares.max(axis=0))  # the logarithm of the sum of exp(joint)
         likelihood, earlier = float(np.average(total, weights=job.weights)), state.likelihood
-        state.shares, state.likelihood = np.exp(joint - total).clip(1e-100), likelihood
+        state.shares, state.likelihood, state.models = shares.clip(1e-100), likelihood, models
 
-        shares = [*np.average(trust, axis=0, weights=job.weights).tolist(), 0.0]
+        weights = [*np.average(trust, axis=0, weights=job.weights).tolist(), 0.0]
         stop = "the likelihood had settled" if abs(likelihood - earlier) < self.tolerance else None
-        members = tuple(ek.Member(model, share) for model, share in zip(models, shares, strict=True))
+        members = tuple(ek.Member(model, share) for model, share in zip(models, weights, strict=True))
         return ek.Round(members, replaces=True, notes={"log_likelihood": likelihood}, stop=stop)
 
 
