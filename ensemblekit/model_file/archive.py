@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import IO, Any
 
 import attrs
@@ -93,16 +93,22 @@ def _manifest(model: TrainedModel, writer: Writer) -> bytes:
         "categories": {each.name: each.categories for each in schema.features if each.categories is not None},
         "arrays": len(writer.pools),
     }
-    described = json.dumps(json.loads(json.dumps(head), parse_constant=str), indent=1)  # JSON has no infinity
+    head = json.loads(json.dumps(head), parse_constant=str)  # JSON has no infinity
+    described = "".join(f' "{key}": {json.dumps(value)},\n' for key, value in head.items())
     values = json.dumps(writer.entries, separators=(",", ":"), check_circular=False)
-    return f'{described[:-2]},\n "values": {values}\n}}\n'.encode()
+    return f'{{\n{described} "values": {values}\n}}\n'.encode()
 
 
 def _package(module: str) -> dict[str, str | None]:
     if module == registry.OWN_PACKAGE:
         return {"name": module, "version": ensemblekit.__version__}
     found = registry.distribution_of(module)
-    return {"name": found.name if found else module, "version": found.version if found else None}
+    return _described(found) if found else {"name": module, "version": None}
+
+
+@cache  # its metadata is parsed again at every look
+def _described(found: Any) -> dict[str, str | None]:
+    return {"name": found.name, "version": found.version}
 
 
 def _member(name: str) -> zipfile.ZipInfo:

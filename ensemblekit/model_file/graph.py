@@ -11,7 +11,7 @@ from one pool for each dtype. The last entry is the root.
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,11 @@ import numpy as np
 from ensemblekit.arrays import Array
 from ensemblekit.errors import ModelFileError
 from ensemblekit.model_file.field_types import FieldChecker, fields_of
+from ensemblekit.model_file.forests import verify_all
 from ensemblekit.parts.learner import Encoder, Model
 from ensemblekit.parts.part import Part
 from ensemblekit.parts.recipe import Recipe
-from ensemblekit.parts.record import Record
+from ensemblekit.parts.record import Member, Record, Round
 from ensemblekit.stored import Stored, stored_name
 from ensemblekit.trees import Trees
 
@@ -33,6 +34,8 @@ MAX_EXPANSION = 100  # how many times sharing may multiply the work of predictin
 _FREE_WORK = 20_000
 _MAX_EMPTY_EXTENT = 10**7  # of an array with no elements, whose shape the file's size does not bound
 _CONTAINERS = ("tuple", "list", "dict")
+_PLAIN = frozenset([type(None), bool, int, str])
+_WORKERS = (Model, Encoder, Part)
 
 Entry = list[Any]
 
@@ -41,33 +44,23 @@ class Limits:
     """Measures each entry's depth, and the work that it stands for once all that it shares is counted."""
 
     def __init__(self) -> None:
-        self._depths: list[int] = []
-        self._work: list[int] = []
+        self._measures: dict[int, tuple[int, int, bool]] = {}  # depth, work, is a container; not for leaves
         self._allowed = _FREE_WORK
-        self._is_container: list[bool] = []
 
-    def add(self, cls: type, children: Sequence[int], nodes: int = 0) -> None:
-        """Take in the next entry, with `tuple` standing for any container. Refuse it if past a limit."""
-        is_container = cls is tuple
-        if is_container:
-            own = int(any(map(self._is_container.__getitem__, children)))
-        else:
-            own = issubclass(cls, Model | Encoder | Part) + nodes // 100
+    def add(self, index: int, cls: type, written: Iterable[Any], nodes: int = 0) -> None:
+        """Take in an entry, with `tuple` standing for any container. Refuse it if past a limit."""
+        depth, work, own = 0, 0, issubclass(cls, _WORKERS) + nodes // 100
+        for each in written:
+            if type(each) is list and (child := self._measures.get(each[0])):
+                depth, work = max(depth, child[0]), work + child[1]
+                own |= cls is tuple and child[2]
         self._allowed += MAX_EXPANSION * own
-        depth = 1 + max(map(self._depths.__getitem__, children), default=0)
-        work = own + sum(map(self._work.__getitem__, children))
-        if depth > MAX_DEPTH:
+        if depth >= MAX_DEPTH:
             raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
-        if work > self._allowed:
+        if work + own > self._allowed:
             raise ValueError(f"it repeats its own members more than {MAX_EXPANSION} times over")
-        self._depths.append(depth)
-        self._work.append(0 if cls in (Record, Recipe) else work)  # these only describe the combined model
-        self._is_container.append(is_container)
-
-    def add_leaf(self) -> None:
-        self._depths.append(0)
-        self._work.append(0)
-        self._is_container.append(False)
+        describes = cls is Record or cls is Recipe  # the combined model, and is never run
+        self._measures[index] = depth + 1, 0 if describes else work + own, cls is tuple
 
 
 class Writer:
@@ -82,23 +75,26 @@ class Writer:
 
     def add(self, value: Any) -> Any:
         """Return a value as an entry holds it, first adding the entries that it needs."""
+        if type(value) in _PLAIN:
+            return value
         if (seen := self._seen.get(id(value))) is not None:
             return seen[0]
         if isinstance(value, np.ndarray):
-            order = "F" if value.flags.f_contiguous and not value.flags.c_contiguous else "C"
-            return self._leaf(value, ["array", self._pooled(value.ravel(order)), value.shape, order])  # type: ignore[arg-type]
+            order = "F" if value.ndim > 1 and value.flags.fnc else "C"
+            return self._append(value, ["array", self._pooled(value.ravel(order)), value.shape, order])  # type: ignore[arg-type]
         if isinstance(value, Stored):
-            fields = self._fields(value)
-            entry: Entry = [self._name(type(value)), fields]
-        elif isinstance(value, tuple | list) and not hasattr(value, "_fields"):
+            cls, fields = type(value), self._fields(value)
+            self._limits.add(
+                len(self.entries), cls, fields.values(), len(value.nodes) if type(value) is Trees else 0
+            )
+            return self._append(value, [self._name(cls), fields])
+        if isinstance(value, tuple | list) and not hasattr(value, "_fields"):
             entry = ["tuple" if isinstance(value, tuple) else "list", *map(self.add, value)]
         elif isinstance(value, Mapping):
             entry = ["dict", *(self.add(each) for pair in value.items() for each in pair)]
         else:
             return self._scalar(value.item() if isinstance(value, np.number | np.bool_) else value)
-        cls, inside = (type(value), fields.values()) if isinstance(value, Stored) else (tuple, entry)
-        children = [each[0] for each in inside if type(each) is list]
-        self._limits.add(cls, children, len(value.nodes) if cls is Trees else 0)
+        self._limits.add(len(self.entries), tuple, entry)
         return self._append(value, entry)
 
     def _append(self, value: object, entry: Entry) -> list[int]:
@@ -107,36 +103,31 @@ class Writer:
         self._seen[id(value)] = reference, value
         return reference
 
-    def _leaf(self, value: object, entry: Entry) -> list[int]:
-        self._limits.add_leaf()
-        return self._append(value, entry)
-
     def _scalar(self, value: Any) -> Any:
         if isinstance(value, float) and not math.isfinite(value):
-            return self._leaf(object(), ["float", repr(value)])
+            return self._append(object(), ["float", repr(value)])
         if value is None or isinstance(value, int | float | str):
             return value
         if isinstance(value, bytes):
-            return self._leaf(value, ["bytes", self._pooled(np.frombuffer(value, np.uint8)), len(value)])
+            return self._append(value, ["bytes", self._pooled(np.frombuffer(value, np.uint8)), len(value)])
         if isinstance(value, os.PathLike):
-            return self._leaf(value, ["path", os.fspath(value)])
+            return self._append(value, ["path", os.fspath(value)])
         raise ValueError(
             f"it holds a {type(value).__name__}. A model file takes numbers, text, arrays, subclasses of "
             "`ek.Stored` such as `ek.Model`, and tuples and dicts of those"
         )
 
     def _pooled(self, flat: Array) -> int:
-        if flat.dtype not in self.pools:
+        if (pool := self.pools.get(flat.dtype)) is None:
             if flat.dtype.hasobject or not flat.dtype.itemsize:
                 raise ValueError("it holds an array of Python objects. Use an array of numbers, or a tuple")
-            self.pools[flat.dtype] = len(self.pools), []
-        index, arrays = self.pools[flat.dtype]
-        arrays.append(flat)
-        return index
+            pool = self.pools[flat.dtype] = len(self.pools), []
+        pool[1].append(flat)
+        return pool[0]
 
     def _fields(self, value: Stored) -> dict[str, Any]:
         cls, written = type(value), {}
-        if "__attrs_attrs__" not in vars(cls):
+        if "__attrs_attrs__" not in cls.__dict__:
             for name in (*getattr(value, "__dict__", ()), *getattr(cls, "__dataclass_fields__", ())):
                 if name not in fields_of(cls) and not isinstance(getattr(cls, name, None), cached_property):
                     raise ValueError(f"`{cls.__name__}.{name}` is not a field of an `@attrs.frozen` class")
@@ -160,40 +151,33 @@ class Reader:
 
     def __init__(self, pools: Sequence[Array], missing: Callable[[str], ModelFileError]) -> None:
         self._pools, self._used, self._missing = pools, [0] * len(pools), missing
-        self._values: list[Any] = []
+        self._values: dict[int, Any] = {}  # unlike a list, it refuses a negative reference
+        self._unverified: list[Trees] = []
         self._checker, self._limits = FieldChecker(), Limits()
 
     def read(self, entries: Sequence[Entry]) -> Any:
-        for kind, *content in entries:
-            if kind in _CONTAINERS:
-                value = self._container(kind, content)
-            elif "." in kind:
-                value = self._object(kind, *content)
+        for entry in entries:
+            if (kind := entry[0]) == "array":
+                value: Any = self._array(*entry[1:])
+            elif kind in _CONTAINERS:
+                value = self._container(kind, entry[1:])
             else:
-                value = self._array(*content) if kind == "array" else self._scalar(kind, *content)
-                self._limits.add_leaf()
-            self._values.append(value)
+                value = self._object(*entry) if "." in kind else self._scalar(*entry)
+            self._values[len(self._values)] = value
+        self._verify_trees()
         if self._used != [len(pool) for pool in self._pools]:
             raise ValueError("its arrays are longer than its manifest says")
-        return self._values[-1]
+        return self._values[len(entries) - 1]
 
-    def _resolved(self, written: Any) -> tuple[list[Any], list[int]]:
-        values, children = [], []
-        for each in written:
-            if type(each) is list:
-                (index,) = each
-                if index < 0:
-                    raise ValueError("a reference is negative")
-                children.append(index)
-                each = self._values[index]
-            elif type(each) is dict:
-                raise ValueError("a value is neither plain nor a reference")
-            values.append(each)
-        return values, children
+    def _resolved(self, written: Iterable[Any]) -> list[Any]:
+        if dict in map(type, written):
+            raise ValueError("a value is neither plain nor a reference")
+        values = self._values
+        return [values[each[0]] if type(each) is list else each for each in written]
 
     def _container(self, kind: str, content: list[Any]) -> Any:
-        values, children = self._resolved(content)
-        self._limits.add(tuple, children)
+        values = self._resolved(content)
+        self._limits.add(len(self._values), tuple, content)
         if kind == "dict":
             return dict(zip(values[::2], values[1::2], strict=True))
         return tuple(values) if kind == "tuple" else values
@@ -201,31 +185,38 @@ class Reader:
     def _object(self, name: str, written: dict[str, Any]) -> Stored:
         if (cls := Stored.stored_classes.get(name)) is None:
             raise self._missing(name)
-        values, children = self._resolved(written.values())
-        given, fields = dict(zip(written, values, strict=True)), fields_of(cls)
+        given, fields = dict(zip(written, self._resolved(written.values()), strict=True)), fields_of(cls)
         for key, value in given.items():
-            if key not in fields:
+            if (field := fields.get(key)) is None:
                 raise self._missing(f"{name}.{key}")
-            if not self._checker.holds(fields[key], value):
+            if not self._checker.holds(field, value):
                 raise ValueError(f"`{cls.__name__}.{key}` has the wrong type")
-        self._limits.add(cls, children, len(given["nodes"]) if cls is Trees else 0)
+        self._limits.add(len(self._values), cls, written.values(), len(given["nodes"]) if cls is Trees else 0)
+        if cls is Trees:
+            self._unverified.append(trees := Trees(**given))
+            return trees
+        if cls is not Member and cls is not Round:  # any other class might run the trees that it holds
+            self._verify_trees()
         stored = cls(**given)
         stored.verify()
         return stored
 
+    def _verify_trees(self) -> None:
+        if self._unverified:
+            verify_all(self._unverified)
+            self._unverified.clear()
+
     def _array(self, pool: int, shape: list[int], order: Any = "C") -> Array:
-        size = math.prod(shape) if len(shape) <= 32 and all(type(each) is int for each in shape) else -1
-        if (
-            pool < 0
-            or min(shape, default=0) < 0
-            or (not size and math.prod(filter(None, shape)) > _MAX_EMPTY_EXTENT)
-        ):
+        size = 1 if pool >= 0 and len(shape) <= 32 else -1
+        for extent in shape[:32]:
+            size = size * extent if type(extent) is int and extent >= 0 and size >= 0 else -1
+        if not size and math.prod(filter(None, shape)) > _MAX_EMPTY_EXTENT:
             size = -1
         start, elements = self._used[pool], self._pools[pool]
         if not 0 <= size <= len(elements) - start:
             raise ValueError("an array's shape does not match its data")
-        self._used[pool] += size
-        return elements[start : start + size].reshape(shape, order=order)
+        self._used[pool] = end = start + size
+        return elements[start:end] if len(shape) == 1 else elements[start:end].reshape(shape, order=order)
 
     def _scalar(self, kind: str, *content: Any) -> Any:
         if kind == "bytes":

@@ -3,6 +3,7 @@ import io
 import json
 import random
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import pandas as pd
 import pytest
 
 import ensemblekit as ek
+from ensemblekit.model_file.forests import verify_all
 from ensemblekit.spec import bundled_specs
 from ensemblekit.stored import stored_name
 from ensemblekit.trees import NODE
@@ -278,3 +280,31 @@ def test_a_model_with_fewer_rounds_than_learners_still_opens(model, frame, path)
                 fields["rounds"] = 2
     assert (loaded := ek.load(path)).spec.model.rounds == 2
     assert np.array_equal(loaded.predict_proba(frame), model.predict_proba(frame))
+
+
+def test_trees_verified_together_are_refused_exactly_when_one_alone_is(frame):
+    model = ek.fit({"model": BOOSTED}, frame[["a", "kind", "y"]], "y")
+    sound, chance, refused = [member.model for member in model.members], random.Random(0), 0
+    names = [field.name for field in attrs.fields(ek.Trees) if field.type in ("Array", "Floats", "Ints")]
+    assert all(len(each.category_sets) for each in sound)
+
+    def passes(verify):
+        with contextlib.suppress(ValueError), np.errstate(all="ignore"):
+            return verify() is None
+        return False
+
+    for _ in range(1500):
+        k, name = chance.randrange(3), chance.choice([*names, *["nodes"] * 5])
+        array = getattr(sound[k], name).copy()
+        cells = array[chance.choice(NODE.names)] if name == "nodes" else array
+        if chance.random() < 0.15:
+            array = chance.choice(
+                [array[1:], array[None], np.concatenate([array, array]), cells.astype("f4")]
+            )
+        else:
+            cells[chance.randrange(len(cells))] = np.array(chance.randrange(-9, 25)).astype(cells.dtype)
+        forest = [attrs.evolve(each, **{name: array}) if j == k else each for j, each in enumerate(sound)]
+        alone = passes(forest[k].verify)
+        assert passes(partial(verify_all, forest)) == alone
+        refused += not alone
+    assert 300 < refused < 1200
