@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import attrs
@@ -17,6 +18,7 @@ from ensemblekit.ensemble_model import EnsembleModel
 from ensemblekit.errors import DataError, EnsembleKitError, ModelFileError
 from ensemblekit.files import check_destination
 from ensemblekit.parts.learner import Model
+from ensemblekit.records import PlainRecords
 from ensemblekit.spec import Spec
 from ensemblekit.stored import Stored, transient
 from ensemblekit.table import Table
@@ -52,10 +54,11 @@ class TrainedModel(Stored):
 
     def predict_proba(self, data: Any) -> Floats:
         """Return (rows, classes) probabilities, in the order of `classes`."""
-        self._require_probabilities()
+        if not self.has_probabilities:
+            raise self._no_probabilities()
         if type(data) is not np.ndarray and is_dask(data):
             return self._lazily("predict_proba", data)
-        return self.outputs(self.schema.encode(data))
+        return self.outputs(self._encode(data))
 
     def decision_function(self, data: Any, *, exposure: Any = None) -> Floats:
         """Return the scores before the link. For two classes there is one, positive for the second."""
@@ -73,7 +76,8 @@ class TrainedModel(Stored):
 
     def staged_predict_proba(self, data: Any) -> Iterator[Floats]:
         """Yield the probabilities after each round."""
-        self._require_probabilities()
+        if not self.has_probabilities:
+            raise self._no_probabilities()
         return self.staged_outputs(self.schema.encode(data))
 
     def first(self, rounds: int) -> TrainedModel:
@@ -97,7 +101,12 @@ class TrainedModel(Stored):
 
     def outputs(self, table: Table) -> Floats:
         """Return (rows, outputs) for a table that `schema` encoded: probabilities, numbers or rates."""
-        return self._run(self._outputs, table)
+        try:  # as `_run` does, but this is most of the way of a single row
+            return self._checked(self.fitted.predict(table), table)
+        except EnsembleKitError:
+            raise
+        except Exception as error:
+            raise self._failure(error) from error
 
     def scores(self, table: Table) -> Floats:
         """Return (rows, width) for a table that `schema` encoded: the outputs before any link."""
@@ -119,7 +128,11 @@ class TrainedModel(Stored):
 
     def label_codes(self, outputs: Floats) -> Ints | None:
         """Return, for each row of `outputs`, the position in `classes` of its label; None for regression."""
-        return None if self.schema.classes is None else self._run(self._decide, outputs)
+        return (
+            None
+            if self.schema.classes is None
+            else self._run(self._decide, outputs, np.arange(len(self.baseline)))
+        )
 
     def extra_outputs(self, table: Table) -> dict[str, Array]:
         """Return any further columns for a table that `schema` encoded, such as the ends of an interval."""
@@ -139,7 +152,7 @@ class TrainedModel(Stored):
         """The labels, as the user wrote them; None for regression."""
         return None if self.schema.classes is None else self.schema.classes.copy()
 
-    @property
+    @cached_property
     def has_probabilities(self) -> bool:
         return (
             self.schema.kind == "classification" and self.spec.model.abilities("classification").probabilities
@@ -203,9 +216,15 @@ class TrainedModel(Stored):
     def __repr__(self) -> str:
         return f"<{self.schema.kind} model on {len(self.schema.features)} features: {self.fitted!r}>"
 
-    def _encode(self, data: Any, exposure: Any) -> Table:
+    @cached_property
+    def _records(self) -> PlainRecords:
+        return PlainRecords(self.schema)
+
+    def _encode(self, data: Any, exposure: Any = None) -> Table:
         if exposure is not None and not self.schema.needs_exposure:
             raise DataError("This model was fitted without an exposure, so it cannot apply one.")
+        if type(data) is dict and (table := self._records.encode(data)) is not None:
+            return table
         return self.schema.encode(data, exposure)
 
     def _lazily(self, method: str, data: Any, exposure: Any = None) -> Array:
@@ -215,7 +234,7 @@ class TrainedModel(Stored):
 
     def _answers(self, outputs: Floats, table: Table) -> Array:
         if (classes := self.schema.classes) is not None:
-            return classes[self._run(self._decide, outputs)]
+            return self._run(self._decide, outputs, classes)
         exposure = table.exposure
         return outputs[:, 0] if exposure is None else outputs[:, 0] * exposure
 
@@ -226,18 +245,18 @@ class TrainedModel(Stored):
         except EnsembleKitError:
             raise
         except Exception as error:
-            if self.file is None:
-                raise failure_of(culprit_of(error) or type(self.fitted), error, " to predict") from error
-            failure = f"failed to predict ({type(error).__name__}: {error})"
-            raise ModelFileError(f"The model in {self.file} {failure}. It may be damaged.") from error
+            raise self._failure(error) from error
+
+    def _failure(self, error: Exception) -> EnsembleKitError:
+        if self.file is None:
+            return failure_of(culprit_of(error) or type(self.fitted), error, " to predict")
+        failure = f"failed to predict ({type(error).__name__}: {error})"
+        return ModelFileError(f"The model in {self.file} {failure}. It may be damaged.")
 
     def _checked(self, outputs: Floats, table: Table) -> Floats:
         if outputs.shape != (wanted := (len(table), len(self.baseline))):
             raise ValueError(f"its outputs have the shape {outputs.shape}, not {wanted}")
         return outputs.clip(0) if self.never_negative else outputs
-
-    def _outputs(self, table: Table) -> Floats:
-        return self._checked(self.fitted.predict(table), table)
 
     def _scores(self, table: Table) -> Floats:
         scores = self.fitted.scores(table)
@@ -245,18 +264,16 @@ class TrainedModel(Stored):
             raise ValueError(f"its scores have the shape {scores.shape}")
         return scores
 
-    def _decide(self, outputs: Floats) -> Ints:
-        codes = self.fitted.decide(outputs)
-        return np.arange(len(self.baseline))[codes].reshape(len(outputs))  # refuses an unknown class
+    def _decide(self, outputs: Floats, classes: Array) -> Array:
+        return classes[self.fitted.decide(outputs)].reshape(len(outputs))  # refuses an unknown class
 
-    def _require_probabilities(self) -> None:
+    def _no_probabilities(self) -> EnsembleKitError:
         if self.schema.kind != "classification":
-            raise EnsembleKitError("This is a regression model, so it has no probabilities. Use `predict`.")
-        if not self.has_probabilities:
-            raise EnsembleKitError(
-                "This model has no probabilities: a loss in it has no `link`, or a learner gives only votes. "
-                "Use `predict` for labels and `decision_function` for scores."
-            )
+            return EnsembleKitError("This is a regression model, so it has no probabilities. Use `predict`.")
+        return EnsembleKitError(
+            "This model has no probabilities: a loss in it has no `link`, or a learner gives only votes. "
+            "Use `predict` for labels and `decision_function` for scores."
+        )
 
 
 @attrs.frozen(repr=False)

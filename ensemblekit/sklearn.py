@@ -1,9 +1,9 @@
 """Any spec as a scikit-learn estimator."""
 
 import numbers
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import attrs
 import numpy as np
@@ -41,6 +41,8 @@ else:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 __all__ = ["EnsembleClassifier", "EnsembleRegressor"]
+
+T = TypeVar("T")
 
 
 class InputError(EnsembleKitError, ValueError):
@@ -113,6 +115,33 @@ class _Estimator(BaseEstimator):
     def _read(self, X: Any, y: Array, options: dict[str, Any]) -> tuple[Spec, Dataset]:
         return read_for_spec(self.spec, X, y, **options)
 
+    def _ask(self, X: Any, method: Callable[[TrainedModel, Any], T]) -> T:
+        """Call the model. For one row, scikit-learn's checks would cost ten times what the answer does."""
+        X = X if self._is_as_fitted(X) else self._checked(X, reset=False)
+        try:
+            if self.n_jobs is None:
+                return method(self.model_, X)
+            with self._running():
+                return method(self.model_, X)
+        except (DataError, SpecError) as error:
+            raise InputError(str(error)) from error
+
+    def _is_as_fitted(self, X: Any) -> bool:
+        """Say whether these rows plainly pass `_checked`, having the training columns in the same form."""
+        own = vars(self)
+        if "model_" not in own:
+            return False
+        if (names := own.get("feature_names_in_")) is not None:
+            columns: Any = getattr(X, "columns", None)
+            listed = columns.tolist() if hasattr(columns, "tolist") else columns
+            return type(listed) is list and listed == names.tolist()
+        return (
+            type(X) is np.ndarray
+            and X.dtype.kind == "f"
+            and X.shape[1:] == (self.n_features_in_,)
+            and len(X) > 0
+        )
+
     def _checked(self, X: Any, reset: bool) -> Any:
         """Check the shape and the columns' names. A frame stays a frame, so that it keeps its types."""
         if not reset:
@@ -167,22 +196,17 @@ class EnsembleClassifier(ClassifierMixin, _Estimator):
 
     def predict(self, X: Any) -> Array:
         """Return each row's label."""
-        X = self._checked(X, reset=False)
-        with self._running():
-            return self.classes_[self.model_.label_codes(self.model_.outputs(self.model_.schema.encode(X)))]
+        codes = self._ask(X, lambda model, X: model.label_codes(model.outputs(model.schema.encode(X))))
+        return self.classes_[codes]
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """Return (rows, classes) probabilities, in the order of `classes_`."""
-        X = self._checked(X, reset=False)
-        with self._running():
-            return self.model_.predict_proba(X)
+        return self._ask(X, TrainedModel.predict_proba)
 
     def decision_function(self, X: Any) -> Floats:
         """Return the scores before the link. For two classes there is one, positive for the second."""
-        X = self._checked(X, reset=False)
-        with self._running():
-            return self.model_.decision_function(X)
+        return self._ask(X, TrainedModel.decision_function)
 
     def _read(self, X: Any, y: Array, options: dict[str, Any]) -> tuple[Spec, Dataset]:
         with _as_value_errors(ValueError):
@@ -214,6 +238,4 @@ class EnsembleRegressor(RegressorMixin, _Estimator):
 
     def predict(self, X: Any, *, exposure: Any = None) -> Floats:
         """Return each row's number. `exposure` is for a model that `fit` gave one as an array."""
-        X = self._checked(X, reset=False)
-        with self._running():
-            return self.model_.predict(X, exposure=exposure)
+        return self._ask(X, lambda model, X: model.predict(X, exposure=exposure))

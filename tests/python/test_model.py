@@ -1,10 +1,13 @@
 """What a user meets between `ek.fit` and a served model."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import ensemblekit as ek
+from ensemblekit.records import PlainRecords
 from ensemblekit_plugins import Bootstrap, Gradient, Tree
 
 BOOSTER = ek.Ensemble(learner=Tree(max_leaves=4), updater=Gradient(), rounds=6)
@@ -85,3 +88,20 @@ def test_strict_scoring_reports_a_spreadsheets_empty_rows_and_goes_on(tmp_path):
     (note,) = ek.predict(ek.fit(BOOSTER, X, Y), tmp_path / "in.csv", tmp_path / "out.csv", strict=True)
     assert "1 row of empty cells" in note
     assert pd.read_csv(tmp_path / "out.csv")["prediction"].tolist() == [1, 0]
+
+
+def test_a_plain_record_is_encoded_as_any_other_table_is():
+    random, kinds = np.random.default_rng(0), ["a", "None", "3", "007", "b c", "é", "True"]
+    frame = pd.DataFrame({"x": random.normal(size=70), "kind": kinds * 10, "n": random.integers(9, size=70)})
+    model = ek.fit("tree", frame, random.normal(size=70))
+    numbers = [0.1, -3, 2**60 + 1, 10**400, np.nan, -np.inf, None, True, "2.5", np.float32(0.1), np.int64(4)]
+    plain = 0
+    for x, kind in itertools.product(numbers, [*kinds, "new", " a", "", "3.0", 3, True, None, np.nan]):
+        record = {"n": 1, "kind": kind, "other": "?", "x": x}
+        if (table := PlainRecords(model.schema).encode(record)) is not None:
+            np.testing.assert_array_equal(table.matrix(), model.schema.encode(record).matrix())
+            assert model.predict(record) == model.predict([record])
+            plain += 1
+    assert plain == 8 * 8
+    with pytest.raises(ek.DataError, match="missing"):
+        model.predict({"x": 1.0, "kind": "a"})
