@@ -9,6 +9,8 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow.dataset
+import pyarrow.parquet as pq
 
 from ensemblekit.arrays import Array, Floats
 from ensemblekit.cluster.workers import Workers, explaining_losses
@@ -55,6 +57,8 @@ def open_frame(data: Any, given: Mapping[str, Any]) -> tuple[Any, dict[str, str]
 
 def each_partition(data: Any) -> Iterator[Any]:
     """Yield the partitions as pandas frames, one at a time."""
+    if isinstance(data, str | os.PathLike):  # or a gap would turn a kept column's integers into floats
+        data = _read_folder(os.fspath(data), dtype_backend="numpy_nullable")
     for partition in open_frame(data, {})[0].to_delayed():
         yield compute(partition)[0]
 
@@ -128,13 +132,27 @@ def fingerprint_of_parts(rows: int, digests: list[int]) -> str:
     return f"{rows}:{sum(digests) % 2**64:016x}"
 
 
-def _read_folder(folder: str) -> Any:
+def _read_folder(folder: str, **options: str) -> Any:
+    path = os.path.abspath(os.path.expanduser(folder))
     try:
-        frame = dd.read_parquet(os.path.abspath(os.path.expanduser(folder)))
+        frame = dd.read_parquet(path, **options)
+        held = {
+            os.path.relpath(file, path): set(pq.read_schema(file).names)
+            for file in pyarrow.dataset.dataset(path, schema=pyarrow.schema([])).files
+            if file.endswith((".parquet", ".parq", ".pq"))
+        }
     except (OSError, ValueError) as error:
         raise DataError(
             f"Cannot read {folder} as a folder of Parquet files: {error.__cause__ or error}"
         ) from None
     if not len(frame.columns):
         raise DataError(f"There are no Parquet files in the folder {folder}.")
+    needed = set().union(*held.values()).intersection(frame.columns)  # not those that subfolders name
+    for file, names in held.items():
+        if absent := needed - names:
+            other = next(each for each in held if min(absent) in held[each])
+            raise DataError(
+                f"The Parquet files in {folder} have different columns: {file} lacks `{min(absent)}`, which "
+                f"{other} has. Give them all the same columns, or move one out of the folder."
+            )
     return frame

@@ -1,5 +1,6 @@
 """Between Arrow's arrays and ours. PyArrow's own conversions import pandas, so these go by the buffers."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +9,6 @@ import pyarrow as pa
 
 from ensemblekit.arrays import Array, Mask
 from ensemblekit.data.columns import Coded, Column, column_of
-
-CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 def _view(array: Any, dtype: Any) -> Array:
@@ -58,7 +57,11 @@ def to_column(values: Any, exact: bool, declared: bool = False) -> Column:
             return to_column(values.cast(pa.string()).cast(pa.float64()), exact)
         if types.is_integer(kind) or types.is_boolean(kind):
             return to_column(values.cast(pa.float64(), safe=False), exact)
-    return column_of(values.to_pylist())
+    with contextlib.suppress(ValueError):  # Python's own times have no nanoseconds
+        if kind == pa.time64("ns"):
+            values.cast(pa.time64("us"))
+        return column_of(values.to_pylist())
+    return column_of(values.cast(pa.string()).to_pylist())
 
 
 def from_array(values: Array) -> Any:
@@ -67,10 +70,11 @@ def from_array(values: Array) -> Any:
     if kind == "O":
         cells = values.tolist()
         if not set(map(type, cells)) <= {str, type(None)}:
-            try:
-                return pa.array(cells)
-            except (pa.ArrowException, OverflowError):
-                cells = [None if cell is None else str(cell) for cell in cells]
+            whole = set(map(type, cells)) <= {int, type(None)}
+            for kind_to_try in (None, pa.uint64())[: 1 + whole]:
+                with contextlib.suppress(pa.ArrowException, OverflowError):
+                    return pa.array(cells, kind_to_try)
+            cells = [None if cell is None else str(cell) for cell in cells]
         present = np.not_equal(values, np.array(None))
         return from_texts([cell or "" for cell in cells], present) if present.any() else pa.nulls(len(cells))
     if kind not in "biufM":

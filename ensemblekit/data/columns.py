@@ -19,6 +19,7 @@ import numpy as np
 from ensemblekit.arrays import Array, Ints, Mask
 
 Place = Callable[[int], str]  # says where a row is, such as "orders.csv, line 3012"
+Original = Callable[[], Any]  # gives a column in its source's own type, as Arrow holds it
 
 
 @attrs.define(eq=False, slots=False)
@@ -26,7 +27,7 @@ class Coded:
     """Each row's position in `cells`, which holds text, None, or any other value. -1 is the last."""
 
     codes: Ints
-    cells: list[Any]
+    cells: Sequence[Any]
     declared: bool = False  # the source itself calls these categories
     parsed: dict[object, Any] = attrs.field(factory=dict, init=False)  # what has been made of `cells`
 
@@ -143,6 +144,20 @@ def take(column: Column, rows: Ints | None) -> Column:
             column if rows is None else Coded(column.codes[rows], column.cells, column.declared)
         ).compact()
     return column if rows is None else column[rows]
+
+
+class Kept(np.ndarray):
+    """A column on its way to the output, which remembers its original, since NumPy lacks many types."""
+
+    original: Original | None = None
+
+
+def kept(column: Column, original: Original | None) -> Array:
+    if original is None:
+        return unchanged(column)
+    cells = unchanged(column).view(Kept)
+    cells.original = original
+    return cells
 
 
 def unchanged(column: Column) -> Array:

@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from ensemblekit.data.columns import Coded, Column, coded, counted, shown
+from ensemblekit.data.columns import Coded, Column, as_text, coded, counted, shown
 from ensemblekit.data.notation import DATES, NUMBERS, Notation, Parser
-from ensemblekit.data.rules import MAX_CATEGORIES, MAX_STRAYS, ColumnRule, Use, category_of
+from ensemblekit.data.rules import DAY, MAX_CATEGORIES, MAX_STRAYS, ColumnRule, Use, category_of
 from ensemblekit.data.spelling import CODE, stands_for_gap
 from ensemblekit.errors import DataError
 
@@ -95,7 +95,8 @@ def _measured(
             f"{shown(stray[1])} ({parser.place(stray[0])}). To take it as categories, name it in "
             "`categorical`."
         )
-    use: Use = "number" if notation is NUMBERS else "datetime" if (values % 86_400 > 0).any() else "date"
+    timed = notation is DATES and (np.floor(values / DAY) * DAY < values).any()
+    use: Use = "number" if notation is NUMBERS else "datetime" if timed else "date"
     written = isinstance(column, Coded) or parser.delimiter
     style = parser.style(column, notation) if written else None
     return ColumnRule(
@@ -117,17 +118,20 @@ def _is_row_id(name: str, header: str, column: Column, parser: Parser) -> bool:
 
 
 def _categories(name: str, column: Coded, parser: Parser, declared: bool) -> ColumnRule:
+    # Most ids give themselves away before their cells are made strings, even if every gap is a lone cell.
+    lone = np.count_nonzero(column.counts == 1) - len(stands_for_gap((), parser.options.missing))
+    if not declared and lone > max(20, len(column) / 2):
+        return _unrepeated(name, column)
     gaps = stands_for_gap(column.texts, parser.options.missing)
-    present = ~np.fromiter(map(gaps.__contains__, column.texts), bool, len(column.cells))
-    counts = column.counts[present]
+    categories, counts = set(column.texts), column.counts
+    if not gaps.isdisjoint(categories):
+        counts = counts[~np.fromiter(map(gaps.__contains__, column.texts), bool, len(counts))]
     rows, lone = counts.sum(), np.count_nonzero(counts == 1)
     if not rows:
         return ColumnRule(name, "left_out", "it is empty")
-    # Nothing can be learned from a value that occurs once. Zip codes are many, but they recur.
     if not declared and (lone == rows >= 10 or lone > max(20, rows / 2)):
-        wordy = np.mean([text.count(" ") for text in column.texts[:1000]]) >= 2
-        return ColumnRule(name, "left_out", f"it looks like {'free text' if wordy else 'an id'}")
-    categories = set(column.texts) - gaps
+        return _unrepeated(name, column)
+    categories -= gaps
     if ".0" in "".join(categories):
         categories = set(map(category_of, categories))
     if len(categories) > MAX_CATEGORIES:
@@ -136,6 +140,13 @@ def _categories(name: str, column: Coded, parser: Parser, declared: bool) -> Col
             "Name it in `drop`, or merge its rare values."
         )
     return ColumnRule(name, "category", categories=tuple(sorted(categories)))
+
+
+def _unrepeated(name: str, column: Coded) -> ColumnRule:
+    """Nothing can be learned from a value that occurs once. Zip codes are many, but they recur."""
+    first = column.cells[:100]
+    wordy = sum(as_text(cell).count(" ") for cell in first) >= 2 * len(first)
+    return ColumnRule(name, "left_out", f"it looks like {'free text' if wordy else 'an id'}")
 
 
 def _note_mixture(name: str, column: Coded, parser: Parser, notes: list[str]) -> None:

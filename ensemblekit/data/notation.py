@@ -1,5 +1,7 @@
 """Whole columns of numbers and dates, and settling which way to read `1,234` or `01/02/2024`."""
 
+import contextlib
+import itertools
 import re
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
@@ -28,6 +30,8 @@ NUMBERS = Notation("number", "decimal", ("point", "comma"), read_number)
 DATES = Notation("date", "date_order", ("day_first", "month_first"), read_date)
 
 _NOT_PLAIN = re.compile(r"[^0-9.eE+-]")
+_DIGITS = str.maketrans("123456789", "0" * 9)
+_ISO_SHAPE = re.compile(r"0000-00-00(?:[ T]00:00(?::00(?:\.0{1,6})?)?)?")
 _PROBE = 32  # distinct cells that are tried before a million names are parsed as numbers
 
 
@@ -71,14 +75,14 @@ def readings_of(column: Coded, notation: Notation, missing: Sequence[str] | None
         texts = column.texts
         spellings = {"", *(PLACEHOLDERS if missing is None else map(str.lower, missing))}
         gaps = np.fromiter(map(spellings.__contains__, map(str.lower, texts)), bool, len(texts))
-        written = np.fromiter((isinstance(cell, str | bytes) for cell in column.cells), bool, len(texts))
-        present = np.flatnonzero(~gaps)
+        written = np.fromiter(map(isinstance, column.cells, itertools.repeat((str, bytes))), bool, len(texts))
         values = np.full((2, len(texts)), np.nan)
-        values[:, present] = _read_all([texts[i] for i in present.tolist()], notation)
-        values[1, ~written] = values[0, ~written]
+        present = list(itertools.compress(texts, (~gaps).tolist())) if gaps.any() else texts
+        values[0, ~gaps], values[1, ~gaps] = _read_all(present, notation)
+        np.copyto(values[1], values[0], where=~written)
         if notation is NUMBERS and missing:  # -999 also stands for -999.0
             gaps |= np.isin(values[0], _numbers_among(missing))
-        values[:, gaps] = np.nan
+        np.copyto(values, np.nan, where=gaps)
         column.parsed[notation] = Readings(notation, values, gaps, written)
     found: Readings = column.parsed[notation]
     return found
@@ -100,7 +104,21 @@ def _read_all(texts: list[str], notation: Notation) -> Floats:
                 for text, value in zip(texts, point.tolist(), strict=True)
             ]
             return np.array([point, comma])
+    if notation is DATES and len(texts) > _PROBE and _are_iso_alike(texts):
+        with contextlib.suppress(ValueError):
+            return np.tile(seconds_of(np.array(texts, "datetime64[us]")), (2, 1))
     return np.array(list(map(notation.read, texts)), np.float64).reshape(-1, 2).T
+
+
+def _are_iso_alike(texts: list[str]) -> bool:
+    """Return whether all are ISO dates of one length and with no zone, which NumPy reads as Python does."""
+    joined = "\n" + "\n".join(texts)
+    shape = texts[0].translate(_DIGITS)
+    return (
+        bool(_ISO_SHAPE.fullmatch(shape))
+        and joined.translate(_DIGITS) == f"\n{shape}" * len(texts)
+        and "\n0" not in joined
+    )
 
 
 def seconds_of(dates: Array) -> Floats:
@@ -124,6 +142,10 @@ class Parser:
     place: Place
     delimiter: str | None = None  # of the text file that they came from
     seen: set[str] = attrs.field(factory=set)  # styles shown, in earlier blocks too
+    pointed: Collection[int] = ()  # the identities of floats whose text showed a decimal point
+    elsewhere: Callable[[Coded, Notation], str | None] | None = (
+        None  # the style beyond these columns and rows
+    )
     _surveyed: set[Notation] = attrs.field(factory=set, init=False)
 
     def readings(self, column: Coded, notation: Notation) -> Readings:
@@ -135,9 +157,10 @@ class Parser:
             # A wide spread of cells, and the commonest: a few values may hide among many rare words.
             cells, counts = column.cells, column.counts
             spread = cells[:: len(cells) // _PROBE + 1]
-            skipped = len(cells) - _PROBE // 2
-            commonest = np.argpartition(counts, skipped)[skipped:].tolist() if len(cells) >= _PROBE else []
-            probe = [*map(as_text, spread), *(as_text(cells[i]) for i in commonest if counts[i] > 1)]
+            recurring = np.flatnonzero(counts > 1) if len(cells) >= _PROBE else np.arange(0)
+            skipped = max(len(recurring) - _PROBE // 2, 0)
+            commonest = recurring[np.argpartition(counts[recurring], skipped)[skipped:] if skipped else ...]
+            probe = [*map(as_text, spread), *(as_text(cells[i]) for i in commonest.tolist())]
             found = np.asarray(~np.isnan(_read_all(probe, notation)).all(axis=0))
             column.parsed[notation, "probe"] = (
                 found.any() if len(cells) < _PROBE else found.mean() > 0.25 or found[len(spread) :].any()
@@ -149,7 +172,12 @@ class Parser:
 
         `remembered` is the column's style in training, which only this table's own evidence overrules.
         """
-        if isinstance(column, Coded) and len(own := self.readings(column, notation).shows) == 1:
+        own = (
+            self.readings(column, notation).shows
+            if isinstance(column, Coded)
+            else self.evidence(column, notation)
+        )
+        if len(own) == 1:
             return next(iter(own))
         declared: str | None = getattr(self.options, notation.option)
         if declared and not remembered:
@@ -157,9 +185,13 @@ class Parser:
         if notation not in self._surveyed:
             self._surveyed.add(notation)
             for other in self.columns:
-                self.seen |= self._evidence(other, notation)
+                self.seen |= self.evidence(other, notation)
         styles = self.seen.intersection(notation.styles)
-        return styles.pop() if len(styles) == 1 else remembered
+        if len(styles) == 1:
+            return styles.pop()
+        if self.elsewhere and isinstance(column, Coded) and self.readings(column, notation).ambiguous.any():
+            return self.elsewhere(column, notation) or remembered
+        return remembered
 
     def values(self, name: str, column: Column, notation: Notation, remembered: str | None = None) -> Array:
         """Return each row's number, or date in seconds. A gap or a stray word is NaN."""
@@ -183,10 +215,10 @@ class Parser:
         strays = self.readings(column, notation).strays
         return column.first(strays) if strays.any() else None
 
-    def _evidence(self, column: Column, notation: Notation) -> set[str]:
-        if not isinstance(column, Coded):  # a text file's reader types only numbers with a decimal point
-            typed = self.delimiter and notation is NUMBERS and column.dtype.kind == "f"
-            return {"point"} if typed and (np.floor(column[:2000]) < column[:2000]).any() else set()
+    def evidence(self, column: Column, notation: Notation) -> set[str]:
+        """Return the styles that a column shows, if it mostly holds this notation."""
+        if not isinstance(column, Coded):
+            return {"point"} if notation is NUMBERS and id(column) in self.pointed else set()
         if not self.may_hold(column, notation):
             return set()
         readings = self.readings(column, notation)

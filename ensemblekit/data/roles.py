@@ -94,7 +94,8 @@ def read_labelled(
     notes = [*source.notes, *filter(None, [source.skipped])]
 
     rows: Ints | None = None
-    parser = Parser([*block.columns.values()], options, source.place, source.delimiter)
+    pointed = block.pointed_in(block.columns)
+    parser = Parser([*block.columns.values()], options, source.place, source.delimiter, pointed=pointed)
     if "weight" in roles:
         unweighted = parser.values(titles["weight"], roles["weight"], NUMBERS) == 0
         if unweighted.all():
@@ -112,9 +113,9 @@ def read_labelled(
     roles = {role: take(column, rows) for role, column in roles.items()}
     origin = Origin(source.place, rows, block.rows)
     in_table = [*columns.values(), *(roles[role] for role in positions)]
-    return LabelledRows(
-        columns, roles, titles, Parser(in_table, options, origin, source.delimiter), origin, notes
-    )
+    pointed = block.pointed_in(columns) | block.pointed_in({j: roles[role] for role, j in positions.items()})
+    parser = Parser(in_table, options, origin, source.delimiter, pointed=pointed)
+    return LabelledRows(columns, roles, titles, parser, origin, notes)
 
 
 def given_column(role: str, values: Any, rows: int) -> Column:

@@ -22,12 +22,12 @@ from ensemblekit.table import Feature
 
 MAX_CATEGORIES = 60_000
 MAX_STRAYS = 1000
+DAY = 86_400  # seconds
 Use = Literal["number", "category", "date", "datetime", "dropped", "left_out", "role"]
 
 _USES = get_args(Use)
 _DATE_PARTS = {"date": ("month", "day", "weekday"), "datetime": ("month", "day", "weekday", "hour")}
 _WHOLE = re.compile(r"-?\d+\.0")
-_DAY = 86_400
 
 
 @attrs.frozen
@@ -164,7 +164,7 @@ class Encoder:
 
     def _measures(
         self, rule: ColumnRule, column: Column, parser: Parser, drift: Drift | None
-    ) -> Iterator[Array]:
+    ) -> Iterator[Array | Lookups]:
         notation = NUMBERS if rule.use == "number" else DATES
         if (stray := parser.first_stray(column, notation)) and not rule.lenient:
             option = "numeric" if notation is NUMBERS else "dates"
@@ -179,7 +179,7 @@ class Encoder:
         values = parser.values(rule.name, column, notation, rule.style)
         yield values
         if notation is DATES:
-            yield from _calendar(values)[: len(_DATE_PARTS[rule.use])]
+            yield from itertools.islice(_calendar(values), len(_DATE_PARTS[rule.use]))
 
     def _codes(self, rule: ColumnRule, column: Coded, parser: Parser, drift: Drift | None) -> Lookups:
         codes = self._lookups[rule.name].floats(column)
@@ -196,11 +196,18 @@ def _report(name: str, column: Coded, unread: Mask, usual: Container[str], noun:
             drift.add_unseen(name, noun, column.texts[i], int(column.counts[i]))
 
 
-def _calendar(seconds: Floats) -> list[Floats]:
-    """Return the month, the day of the month, the weekday (Monday is 0) and the hour, with its fraction."""
-    gaps = np.isnan(seconds)
-    whole = np.floor(np.where(gaps, 0, seconds) / _DAY).astype(np.int64)
-    days = whole.astype("datetime64[D]")
+def _calendar(seconds: Floats) -> Iterator[Array | Lookups]:
+    """Yield the month, the day of the month, the weekday (Monday is 0) and the hour, with its fraction."""
+    whole = np.floor(seconds / DAY)
+    first, last = np.fmin.reduce(whole, initial=np.inf), np.fmax.reduce(whole, initial=-np.inf)
+    if 0 <= last - first < len(whole):  # each day is worked out once
+        distinct, codes = np.append(np.arange(first, last + 1), nan), np.fmin(whole, last + 1) - first
+    else:
+        distinct, codes = whole, np.arange(len(whole))
+    gaps, codes = np.isnan(distinct), codes.astype(np.int32)
+    numbers = np.where(gaps, 0, distinct).astype(np.int64)
+    days = numbers.astype("datetime64[D]")
     months = days.astype("datetime64[M]")
-    month, day = months.astype(np.int64) % 12 + 1, (days - months).astype(np.int64) + 1
-    return [np.where(gaps, nan, part) for part in (month, day, (whole + 3) % 7, seconds % _DAY / 3600)]
+    for part in (months.astype(np.int64) % 12 + 1, (days - months).astype(np.int64) + 1, (numbers + 3) % 7):
+        yield Lookups(np.where(gaps, nan, part).astype(np.float32), codes)
+    yield (seconds - whole * DAY) / 3600

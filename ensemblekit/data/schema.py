@@ -7,11 +7,11 @@ import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints, Mask
-from ensemblekit.data.columns import Column, Place, coded, counted, shown, unchanged
+from ensemblekit.data.columns import Column, Place, coded, counted, kept, shown
 from ensemblekit.data.drift import Drift, Profile
 from ensemblekit.data.labels import MAX_CLASSES, classes_of, target_numbers
 from ensemblekit.data.matching import match_columns
-from ensemblekit.data.notation import DATES, NUMBERS, Parser
+from ensemblekit.data.notation import Parser
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.roles import (
     LabelledRows,
@@ -24,6 +24,7 @@ from ensemblekit.data.roles import (
 from ensemblekit.data.rules import ColumnRule, Encoder, Lookup, are_distinct_texts
 from ensemblekit.data.sampling import fingerprint_of
 from ensemblekit.data.sources import Block, Source, Want, open_source
+from ensemblekit.data.styles import Survey
 from ensemblekit.errors import DataError, ModelFileError
 from ensemblekit.stored import Stored
 from ensemblekit.table import Feature, Store, Table
@@ -87,6 +88,7 @@ class Schema(Stored):
     options: DataOptions
     profile: Profile = attrs.field(eq=False, repr=False)
     fingerprint: str
+    bare_commas: bool = False  # the training file had decimal commas, and another delimiter
 
     features: tuple[Feature, ...] = attrs.field(init=False, repr=False, eq=False)
     classes: Array | None = attrs.field(init=False, repr=False, eq=False)  # the labels, in their own type
@@ -155,7 +157,7 @@ class Schema(Stored):
         matrix = self._as_is(source)
         wanted = self._wanted(features) if matrix is None else {}
         rows = read_labelled(source, wanted, positions, arrays, self.options, self.labels)
-        rows.parser.seen |= self._mixed_styles()
+        self._survey(source).advise(rows.parser, rows.columns, whole=True)
         if matrix is None:
             matrix = self._encoder.matrix([rows.columns[j] for j in features], rows.parser, drift := Drift())
             drift.add_rows(matrix, self.features, self.profile)
@@ -178,13 +180,14 @@ class Schema(Stored):
             wanted[exposed] = "values"
         elif self.needs_exposure and exposure is None:
             raise self._no_exposure(source)
-        kept = {name: source.names.position(name, " to keep") for name in keep}
-        wanted.update(dict.fromkeys(kept.values(), "cells"))
+        copied = {name: source.names.position(name, " to keep") for name in keep}
+        wanted.update(dict.fromkeys(copied.values(), "cells"))
 
-        styles = self._mixed_styles()
+        survey = self._survey(source)
         for block in [source.read(wanted)] if whole else source.blocks(wanted):
-            place = _place_in(source, block)
-            parser = Parser([*block.columns.values()], self.options, place, source.delimiter, styles)
+            place, pointed = _place_in(source, block), block.pointed_in(block.columns)
+            parser = Parser([*block.columns.values()], self.options, place, source.delimiter, pointed=pointed)
+            survey.advise(parser, block.columns, whole)
             if matrix is None:
                 values = self._encoder.matrix([block.columns[j] for j in features], parser, drift)
             else:
@@ -196,7 +199,8 @@ class Schema(Stored):
             if self.needs_exposure:
                 column = _exposure_column(exposure, block.rows) if exposed is None else block.columns[exposed]
                 store.exposure = read_exposure(self.exposure or "exposure", column, parser)
-            yield Batch(Table(store), {name: unchanged(block.columns[j]) for name, j in kept.items()})
+            columns = {name: kept(block.columns[j], block.originals.get(j)) for name, j in copied.items()}
+            yield Batch(Table(store), columns)
 
     def _open(self, data: Any, also: Sequence[str]) -> Source:
         expected = [*(rule.name for rule in self.columns), *also]
@@ -212,10 +216,8 @@ class Schema(Stored):
                 self._matched["last"] = source.names, match
         return match
 
-    def _mixed_styles(self) -> set[str]:
-        """Where training columns were written in different styles, one column says nothing about another."""
-        styles = self._encoder.styles
-        return {style for each in (NUMBERS, DATES) if styles >= set(each.styles) for style in each.styles}
+    def _survey(self, source: Source) -> Survey:
+        return Survey(source, self.options, self._encoder.styles, self.bare_commas)
 
     def _as_is(self, source: Source) -> Array | None:
         return source.matrix if source.width == self._plain_width else None
@@ -250,7 +252,7 @@ class Schema(Stored):
             and are_distinct_texts(self.labels, MAX_CLASSES)
             and (len(self.labels) >= 2 if self.kind == "classification" else not self.labels)
             and all(isinstance(each, str | None) for each in (self.target, self.exposure, self.target_style))
-            and all(isinstance(each, bool) for each in (self.named, self.needs_exposure))
+            and all(isinstance(each, bool) for each in (self.named, self.needs_exposure, self.bare_commas))
             and isinstance(self.fingerprint, str)
             and isinstance(self.options, DataOptions)
             and isinstance(self.profile, Profile)

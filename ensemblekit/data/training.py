@@ -83,6 +83,7 @@ def read_training(
         profile=Profile.of(values, sample, exact=not as_is),
         fingerprint=fingerprint_of(values, target),
         target_style=rows.parser.style(rows.roles["target"], NUMBERS) if source.delimiter else None,
+        bare_commas=source.delimiter not in (None, ",") and any(rule.style == "comma" for rule in columns),
     )
     leaks = (schema.features[j] for j in giveaways(sample, target.take(chosen)))
     notes += [

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ensemblekit.arrays import Array
+from ensemblekit.data.columns import Kept
 from ensemblekit.data.spelling import is_number
 from ensemblekit.errors import DataError
 from ensemblekit.files import PathLike, atomic_write
@@ -134,10 +135,14 @@ def _write_parquet(batches: Batches, path: Path) -> None:
 
     from ensemblekit.data.arrow import from_array
 
+    def converted(values: Any) -> Any:
+        original = values.original if isinstance(values, Kept) else None
+        return from_array(_array(values)) if original is None else original()
+
     types: dict[str, Any] = {}
     with tempfile.TemporaryFile() as waiting:
         for batch in batches:
-            table = pa.table({name: from_array(_array(values)) for name, values in batch.items()})
+            table = pa.table({name: converted(values) for name, values in batch.items()})
             for field in table.schema:
                 both = [pa.schema([field]), pa.schema([(field.name, types.get(field.name, field.type))])]
                 try:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ensemblekit.data import DataOptions, read_training
-from ensemblekit.data.sources import delimited
+from ensemblekit.data.sources import delimited, quick
 from ensemblekit.targets import KINDS
 
 
@@ -31,12 +31,13 @@ def file(tmp_path):
     return file
 
 
-@pytest.fixture(params=["python", "arrow"])
+@pytest.fixture(params=["python", "kernel"])
 def either_reader(request, monkeypatch):
     """Run a test twice: once as it is, and once with small files treated as large ones."""
-    if request.param == "arrow":
+    if request.param == "kernel":
         monkeypatch.setattr(delimited, "SMALL_BYTES", 0)
         monkeypatch.setattr(delimited, "CHUNK_BYTES", 1500)
+        monkeypatch.setattr(quick, "SHARE_BYTES", 600)
 
 
 @pytest.fixture

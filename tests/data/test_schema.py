@@ -161,3 +161,42 @@ def test_a_schema_survives_pickling(schema):
 def test_a_damaged_schema_is_refused(change, schema):
     with pytest.raises(ModelFileError):
         attrs.evolve(schema, **change)
+
+
+EUROPEAN = "a;day;y\n" + "".join(f"{i},5;{i}/01/2024;{i % 2}\n" for i in range(1, 30))
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ("a;day\n1.234;\n", 1234),
+        ("a;day;other\n1.234;;0,5\n", 1234),
+        ('a,day,other\n1.234,,"0,5"\n', 1234),
+        ("a,day\n1.234,\n", 1.234),
+        ("a;day;other\n1.234;;0.5\n", 1.234),
+        ("a;day;y\n1.234;;1.0\n", 1.234),
+        ("a;day\n" + "1.234;\n" * 500 + "2.5;\n", 1.234),
+        ("a;day;other\n" + "1.234;;1\n" * 500 + "1.234;;2.5\n", 1.234),
+    ],
+    ids=lambda value: repr(value)[-24:],
+)
+def test_a_later_file_shows_its_decimal_mark_anywhere(
+    later, expected, read, file, either_reader, monkeypatch
+):
+    monkeypatch.setattr(base, "BLOCK_CELLS", 80)
+    schema, path = read(file(EUROPEAN)).schema, file(later)
+    labelled = schema.encode_labelled(path, {"target": np.ones(later.count("\n") - 1, int)})
+    for table in (next(schema.batches(path)).table, schema.encode(path), labelled.table):
+        assert table.matrix()[0, 0] == expected
+
+
+def test_commas_as_delimiters_say_nothing_if_training_had_them_too(read, file):
+    schema = read(file('a,y\n"1,5",0\n"1.002,5",1\n')).schema
+    assert schema.encode(file("a,y\n1.234,0\n")).matrix()[0, 0] == 1234
+
+
+def test_a_later_file_shows_its_date_order_in_any_batch(read, file, either_reader, monkeypatch):
+    monkeypatch.setattr(base, "BLOCK_CELLS", 80)
+    schema, rows = read(file(EUROPEAN)).schema, "a;day\n" + "1;03/04/2024\n" * 500
+    for last, month in (("", 4), ("1;03/31/2024\n", 3)):
+        assert next(schema.batches(file(rows + last))).table.matrix()[0, 2] == month

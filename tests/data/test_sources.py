@@ -178,10 +178,10 @@ def test_a_workbook_past_a_limit_is_refused(read, tmp_path, monkeypatch):
 
 
 def test_the_reader_keeps_to_the_thread_budget(read, file, monkeypatch):
-    threads, parse = set(), quick.QuickReader.parse
-    monkeypatch.setattr(quick.QuickReader, "parse", lambda *args: threads.add(get_ident()) or parse(*args))
+    threads, split = set(), quick.split_cells
+    monkeypatch.setattr(quick, "split_cells", lambda *given: threads.add(get_ident()) or split(*given))
     with thread_budget(1):
-        read(file(GOOD + GOOD[6:] * 300))
+        read(file(GOOD + GOOD[6:] * 1000))
     assert threads == {get_ident()}
 
 
@@ -311,13 +311,13 @@ import numpy as np
 from ensemblekit.data import DataOptions, read_training, write_table
 def rows(data):
     return len(read_training(data, DataOptions(target="y"), {}, ("classification",)).table)
-assert rows("-") == 400 and "pyarrow" not in sys.modules
+assert rows("-") == 400 and not {"pyarrow", "numba"} & set(sys.modules)
 def use_arrow():
     for name in ("out.csv", "out.parquet"):
         write_table([{"p": np.arange(20_000) / 7, "y": np.array(["a", "b"] * 10_000)}], name)
         assert rows(name) == 20_000
     return rows("t.parquet")
-assert use_arrow() == 60 and not {"pandas", "numba"} & set(sys.modules)
+assert use_arrow() == 60 and "pandas" not in sys.modules
 if not (child := os.fork()):
     os._exit(use_arrow())
 assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 60 == use_arrow()
@@ -350,3 +350,38 @@ def test_an_endless_line_is_refused(read, file, monkeypatch, start):
     monkeypatch.setattr("ensemblekit.data.sources.text.MAX_LINE", 1000)
     with pytest.raises(DataError, match="limit of 1,000 characters"):
         read(file(start + "x" * 50_000))
+
+
+@pytest.mark.parametrize("units", ["kg,m/s2,,", "kg,-,colour,class", "(kg),,(name),"])
+def test_a_row_of_units_is_neither_learned_nor_scored(units, read, file, either_reader, tmp_path):
+    rows = "".join(f"{i}.5,{i % 7},{'uv'[i % 2]},{i % 3}\n" for i in range(40))
+    expected, path = read(file(f"a,b,c,y\n{rows}")), file(f"a,b,c,y\n{units}\n{rows}")
+    pd.read_csv(path, dtype=str).to_excel(book := tmp_path / "book.xlsx", index=False)
+    for data in (path, book):
+        dataset, drift = read(data), Drift()
+        np.testing.assert_array_equal(dataset.table.matrix(), expected.table.matrix())
+        assert dataset.schema.labels == ("0", "1", "2")
+        np.testing.assert_array_equal(
+            dataset.schema.encode(data, drift=drift).matrix(), expected.table.matrix()
+        )
+        assert all("row of units" in " ".join(said) for said in (dataset.notes, drift.messages()))
+    assert read(path).place(0).endswith("line 3")
+
+
+@pytest.mark.parametrize(
+    "first", ["low,1,u,", "low,high,u,", "low,high,,Ann", "<1,<2,,", "NA,NA,,", "low,,w,"]
+)
+def test_a_first_record_with_odd_cells_is_not_a_row_of_units(first, read, file):
+    rows = "".join(f"{i}.5,{i % 7},{'uv'[i % 2]},name{i}\n" for i in range(40))
+    assert len(read(file(f"a,b,c,d\n{first}\n{rows}"), np.arange(41) % 2).table) == 41
+
+
+def test_a_folder_of_unlike_files_names_the_file_and_the_column(tmp_path):
+    frames = pytest.importorskip("ensemblekit.cluster.frames")
+    for part, name in enumerate("bc"):
+        (tmp_path / f"part={part}").mkdir()
+        pd.DataFrame({"a": [1], name: [2]}).to_parquet(tmp_path / f"part={part}" / "t.parquet")
+    with pytest.raises(DataError, match=r"part=1.t\.parquet lacks `b`, which part=0.t\.parquet has"):
+        frames.open_frame(tmp_path, {})
+    pd.DataFrame({"c": [5], "b": [4], "a": [3]}).to_parquet(tmp_path / "part=1" / "t.parquet")
+    assert [part.values.tolist() for part in frames.each_partition(tmp_path)] == [[[1, 2, 0]], [[3, 4, 1]]]

@@ -192,3 +192,15 @@ def test_measurements_are_not_taken_for_an_id_because_of_a_few_odd_cells(read, o
     sizes = np.arange(100 - len(odd)) + 0.25
     dataset = read({"size": [*odd, *map(str, sizes)], "y": [0, 1] * 50})
     np.testing.assert_array_equal(dataset.table.matrix()[:, 0], [*values, *sizes])
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M:%S.%f"])
+@pytest.mark.parametrize("days", [20, 90_000])
+def test_many_iso_dates_are_read_as_each_is_alone(form, days, read):
+    offsets = np.random.default_rng(0).uniform(-days, days, 200)
+    texts = [(datetime.datetime(1970, 1, 1) + datetime.timedelta(each)).strftime(form) for each in offsets]
+    moments = [datetime.datetime.fromisoformat(text) for text in texts]
+    expected = [[read_date(t)[0], m.month, m.day, m.weekday()] for t, m in zip(texts, moments, strict=True)]
+    for odd in ("", "2023-02-29" + texts[0][10:], "0000" + texts[0][4:]):
+        matrix = read({"a": [*texts, odd], "y": np.arange(201) % 2}).table.matrix()
+        np.testing.assert_array_equal(matrix[:, :4], [*expected, [np.nan] * 4])

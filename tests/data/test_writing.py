@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -126,3 +127,46 @@ def test_a_bad_destination_is_found_before_any_work(tmp_path):
             check_destination(path, [np.eye(2), "a_spec_name", data])
     check_destination(tmp_path / "out.csv", [data])
     assert sorted(os.listdir(tmp_path)) == ["alias.csv", "data.csv"]
+
+
+EXACT = {
+    "huge": pa.array([5, None, 2**64 - 1], pa.uint64()),
+    "small": pa.array([None, None, 1], pa.int8()),
+    "zoned": pa.array([1, None, 1_700_000_000_123_456_789], pa.timestamp("ns", "Europe/Paris")),
+    "wait": pa.array([1, None, 10**10 + 1], pa.duration("ns")),
+}
+ONLY_ARROW = {
+    "clock": pa.array([1, None, 10**10 + 1], pa.time64("ns")),
+    "ratio": pa.array([np.nan, None, 0.1], pa.float32()),
+    "money": pa.array([1, None, 2], pa.decimal128(12, 2)),
+    "pairs": pa.array([[("k", 1)], None, []], pa.map_(pa.string(), pa.int8())),
+    "text": pa.array(["u", None, ""]),
+    "view": pa.array(["u", None, ""], pa.string_view()),
+}
+
+
+@pytest.mark.parametrize("source", ["file", "arrow", "pandas", "polars", "folder"])
+def test_kept_columns_keep_their_types_and_every_digit(source, read, tmp_path, monkeypatch):
+    monkeypatch.setattr(base, "BLOCK_CELLS", 16)
+    columns = EXACT | (ONLY_ARROW if source == "file" else {})
+    table = pa.table(columns | {"a": [1, 2, 3]})
+    pq.write_table(table, path := tmp_path / "in.parquet")
+    parts = {
+        "file": lambda: [path],
+        "arrow": lambda: [table],
+        "pandas": lambda: [pd.read_parquet(path, dtype_backend="numpy_nullable")],
+        "polars": lambda: [pl.from_arrow(table)],
+        "folder": lambda: pytest.importorskip("ensemblekit.cluster.frames").each_partition(tmp_path),
+    }[source]()
+    schema = read({"a": [1, 2], "y": [0, 1]}).schema
+    kept = [batch.kept for part in parts for batch in schema.batches(part, keep=list(columns))]
+    write_table(kept, tmp_path / "out.parquet")
+    written, given = pq.read_table(tmp_path / "out.parquet"), pq.read_table(path, columns=list(columns))
+    assert written.schema == given.schema
+    for name in columns:  # as text, since a NaN equals nothing
+        assert str(written[name].combine_chunks()) == str(given[name].combine_chunks())
+    if source == "file":
+        write_table(kept, tmp_path / "out.csv")
+        last = pd.read_csv(tmp_path / "out.csv", dtype=str).iloc[-1]
+        assert (last.huge, last.clock) == (str(2**64 - 1), "00:00:10.000000001")
+        assert pd.Timestamp(last.zoned).value == 1_700_000_000_123_456_789

@@ -1,14 +1,14 @@
 """What every source offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Literal
 
 import attrs
 
 from ensemblekit.arrays import Array
-from ensemblekit.data.columns import Column
+from ensemblekit.data.columns import Column, Original
 from ensemblekit.data.names import Names, by_position
 from ensemblekit.errors import DataError
 
@@ -26,6 +26,12 @@ class Block:
     start: int
     rows: int
     columns: dict[int, Column]
+    pointed: Collection[int] = ()  # columns that were made floats, and whose text showed a decimal point
+    originals: Mapping[int, Original] = attrs.field(factory=dict)
+
+    def pointed_in(self, columns: Mapping[int, Column]) -> set[int]:
+        """Return the identities of the `pointed` among these columns, which may since have lost rows."""
+        return {id(column) for j, column in columns.items() if j in self.pointed}
 
 
 class Source(ABC):
@@ -66,11 +72,16 @@ class Sliceable(Source):
     @abstractmethod
     def slice(self, wanted: Mapping[int, Want], start: int, stop: int) -> dict[int, Column]: ...
 
+    def originals(self, wanted: Mapping[int, Want], start: int, stop: int) -> dict[int, Original]:
+        return {}
+
     def blocks(self, wanted: Mapping[int, Want]) -> Iterator[Block]:
         size = self.block_rows(wanted)
         for start in range(0, max(self.rows, 1), size):
             stop = min(start + size, self.rows)
-            yield Block(start, stop - start, self.slice(wanted, start, stop))
+            yield Block(
+                start, stop - start, self.slice(wanted, start, stop), (), self.originals(wanted, start, stop)
+            )
 
     def read(self, wanted: Mapping[int, Want]) -> Block:
         return Block(0, self.rows, self.slice(wanted, 0, self.rows))

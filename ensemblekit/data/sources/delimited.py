@@ -1,7 +1,7 @@
 """CSV and its relatives.
 
 The standard library's reader defines what a file means, and can name the line of a fault. Large files go
-through Arrow, which is many times quicker; a chunk that is at all irregular is first tidied the slow way.
+through a kernel, which is many times quicker; a chunk that is at all irregular is first tidied the slow way.
 """
 
 import contextlib
@@ -10,7 +10,8 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+
+import attrs
 
 from ensemblekit.data.columns import code_cells, counted
 from ensemblekit.data.options import DataOptions
@@ -18,16 +19,12 @@ from ensemblekit.data.sources.base import Block, Source, Want
 from ensemblekit.data.sources.file import File
 from ensemblekit.data.sources.layout import HEAD_ROWS, find_layout, is_total, skipped_note, usual_width
 from ensemblekit.data.sources.text import Text
-from ensemblekit.data.spelling import is_number
+from ensemblekit.data.spelling import stands_for_gap
 from ensemblekit.errors import DataError
-from ensemblekit.threads import parallel_map
 
-if TYPE_CHECKING:
-    from ensemblekit.data.sources.quick import Piece
-
-SMALL_BYTES = 100_000  # below this, importing Arrow takes longer than the slow way
-CHUNK_BYTES = 1 << 20  # one thread's share
-_CHUNKS_AT_ONCE = 16
+SMALL_BYTES = 1 << 15  # below this, loading the kernels takes longer than the slow way
+CHUNK_BYTES = 1 << 21
+_CELLS: Want = "cells"
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 _DELIMITERS = "\t;|,"  # a tie goes to the one that is rarer inside cells
 
@@ -37,7 +34,7 @@ class Delimited(Source):
     typed = False
 
     def __init__(self, file: File, options: DataOptions, expected: Sequence[str], later: bool) -> None:
-        self.title, self._usual_gaps = file.title, options.missing is None
+        self.title, self._gaps = file.title, stands_for_gap((), options.missing)
         self.notes = notes = list[str]()
         self._text, self._bytes = Text(file, options.encoding, notes), file.path.stat().st_size
         lines: list[str] = []
@@ -62,9 +59,10 @@ class Delimited(Source):
             head, ends = _split(top, self.delimiter, padded=True)
         if not any(cell.strip() for row in head for cell in row):
             raise DataError(f"There are no rows in {self.title}: it is empty.")
-        layout = find_layout(head, expected, options.header, later)
+        self._layout = layout = find_layout(head, expected, options.header, later)
         super().__init__(file.title, layout.width, layout.headers)
         notes += layout.notes(head, self.title)
+        self.skipped = skipped_note(self.title, layout)
         self._skip = ends[layout.start - 1] if layout.start else 0
         self._skip_bytes = len("".join(top[: self._skip]).encode())
         self._header = head[layout.top] if layout.has_words else None
@@ -90,7 +88,7 @@ class Delimited(Source):
         read = self._read_quickly if large else self._read_slowly
         start = 0
         for block in read(itertools.chain(first, chunks), wanted, size):
-            yield Block(start, block.rows, block.columns)
+            yield attrs.evolve(block, start=start)
             start += block.rows
         if not start:
             yield Block(0, 0, {j: code_cells(()) for j in wanted})
@@ -106,57 +104,35 @@ class Delimited(Source):
     def _read_quickly(
         self, chunks: Iterator[bytes], wanted: Mapping[int, Want], size: int | None
     ) -> Iterator[Block]:
-        from ensemblekit.data.sources.quick import join
+        from ensemblekit.data.sources.quick import QuickReader, likely_numbers
 
-        def block() -> Block:
-            columns = join(pieces)
-            # Where a late cell is no number, the column's other cells are needed as they were written.
-            if mixed := {j: "cells" for j in wanted if j not in columns}:
-                columns |= self.read(mixed).columns  # type: ignore[arg-type]
-            return Block(0, rows, {j: columns[j] for j in wanted})
-
-        pieces: list[Piece] = []
-        rows = 0
-        for piece in self._pieces(chunks, wanted):
-            if size and pieces and (rows >= size or any(piece[j].type != pieces[0][j].type for j in wanted)):
-                yield block()
-                pieces, rows = [], 0
-            pieces.append(piece)
-            rows += len(next(iter(piece.values())))
-        if rows:
-            yield block()
-
-    def _pieces(self, chunks: Iterator[bytes], wanted: Mapping[int, Want]) -> Iterator["Piece"]:
-        from ensemblekit.data.sources.quick import QuickReader
-
-        quick = QuickReader(self._sample, self.width, self.delimiter, wanted, self._usual_gaps)
-
-        def parse(chunk: bytes) -> "Piece | None":
-            piece = None if self._padded else quick.parse(chunk)
-            return None if piece and self._may_hold_header(piece, chunk) else piece
-
-        at_once = max(_CHUNKS_AT_ONCE * CHUNK_BYTES // self._chunk_bytes, 2)
-        groups = iter(lambda: list(itertools.islice(chunks, at_once)), [])
-        parsed = (pair for group in groups for pair in zip(group, parallel_map(parse, group), strict=True))
-        for chunk, piece in parsed:
-            if piece is None and (
-                tidy := self._tidied(itertools.chain([chunk], (each for each, _ in parsed)))
-            ):
-                piece = quick.parse(tidy)
-                assert piece is not None
-            if piece:
-                yield piece
-
-    def _may_hold_header(self, piece: "Piece", chunk: bytes) -> bool:
-        """Return whether the header may be among these rows, as it is where files were joined."""
-        header = self._header
-        if header is None or len(header) != self.width:
-            return False
-        if any(
-            cells.type == "double" and header[j] and not is_number(header[j]) for j, cells in piece.items()
-        ):
-            return False
-        return all(name.replace('"', '""').encode() in chunk for name in header)
+        numbers = likely_numbers(self._sample, wanted, self._gaps)
+        texts = sorted(wanted.keys() - numbers)
+        while True:
+            reader = QuickReader(numbers, texts, self.width, self.delimiter, self._header, self._gaps, size)
+            held, done = [], 0
+            for chunk in chunks:
+                done += len(chunk)
+                # A packed file's size says nothing, so there the room doubles.
+                left = self._bytes - done if done <= self._bytes else done
+                to_come = left / len(chunk)
+                if self._padded or not reader.add(chunk, to_come):
+                    chunk = self._tidied(itertools.chain([chunk], chunks))
+                    taken = reader.add(chunk, to_come, tidied=True)
+                    assert taken
+                if size:
+                    held.append(chunk)
+                    if reader.rows >= size:
+                        break
+            if not done:
+                return
+            if reader.rows:
+                block = reader.block()
+                # Where a late cell is no number, the column's other cells are needed as they were written.
+                if mixed := dict.fromkeys(wanted.keys() - block.columns, _CELLS):
+                    again = self._read_quickly(iter(held) if size else self._chunks(), mixed, None)
+                    block.columns.update(next(again).columns)
+                yield block
 
     def _tidied(self, chunks: Iterator[bytes]) -> bytes:
         """Return as regular text the rows of the first chunk, and of any more that its last row runs into."""
@@ -170,16 +146,11 @@ class Delimited(Source):
             raise
         return tidy.getvalue().encode()
 
-    @property
-    def _chunk_bytes(self) -> int:
-        most = CHUNK_BYTES * min(1 + self.width // 64, 32)  # each column of a chunk has a fixed cost
-        return max(self._bytes // (2 * (self._bytes // (2 * most) + 1)) + 1, most // 8)  # an even number
-
     def _chunks(self) -> Iterator[bytes]:
         """Yield the lines between the header and whatever a spreadsheet has left below the table."""
         filled = re.compile(rb"[^\s%b]" % re.escape(self.delimiter.encode()))
         last, skip = b"", self._skip_bytes
-        for chunk in self._text.chunks(self._chunk_bytes):
+        for chunk in self._text.chunks(CHUNK_BYTES * min(1 + self.width // 128, 8)):
             chunk, skip = chunk[skip:], max(skip - len(chunk), 0)
             if last and (self.width == 1 or filled.search(chunk)):
                 yield last
@@ -198,12 +169,12 @@ class Delimited(Source):
         line = chunk[start:].splitlines(keepends=True)[0]
         rows, _ = _split(self._text.lines(line), self.delimiter, self._padded)
         if may_have_total and rows and is_total(rows[0], self._sample):
-            self.skipped = skipped_note(self.title, total=True)
+            self.skipped = skipped_note(self.title, self._layout, total=True)
             return self._without_footer(chunk[:start], may_have_total=False)
         if may_have_total:
             below = chunk[start + len(line) :].splitlines()
             self.skipped = skipped_note(
-                self.title, empty=sum(self.delimiter.encode() in row for row in below)
+                self.title, self._layout, empty=sum(self.delimiter.encode() in row for row in below)
             )
         return chunk[: start + len(line)]
 

@@ -23,11 +23,12 @@ class Layout:
     top: int  # the table's first row, be it a header or data
     headers: list[str] | None
     width: int
+    units: int | None = None  # a row under the header, such as `kg, m/s`
 
     @property
     def start(self) -> int:
         """The first row of data."""
-        return self.top + (self.headers is not None)
+        return self.top + (self.headers is not None) if self.units is None else self.units + 1
 
     @property
     def has_words(self) -> bool:
@@ -73,11 +74,13 @@ def find_layout(head: Sequence[Row], expected: Sequence[str], header: bool | Non
         header = _looks_like_header(rows[top], body)
     if named is None and not header:
         return Layout(top, None, width)
-    headers = rows[top]
+    headers, units = rows[top], None
+    if body and _are_units(body[0], body[1:]):
+        body, units = body[1:], next(i for i in rows if i > top)
     one_longer = all(len(row) == len(headers) + 1 for row in body) and any(row[-1] for row in body)
     if one_longer and len(headers) > 1 and len({row[0] for row in body}) == len(body) > 2:
         headers = ["", *headers]  # R writes no header cell above its row names
-    return Layout(top, headers, len(headers))
+    return Layout(top, headers, len(headers), units)
 
 
 def is_total(last: Row, sample: Sequence[Row]) -> bool:
@@ -108,9 +111,10 @@ def is_total(last: Row, sample: Sequence[Row]) -> bool:
     )
 
 
-def skipped_note(title: str, total: bool = False, empty: int = 0) -> str | None:
+def skipped_note(title: str, layout: Layout, total: bool = False, empty: int = 0) -> str | None:
     """Say which rows are not data, since they get no row in the output."""
-    notes = [f"Skipped the last row of {title}, which is a total."] if total else []
+    notes = [f"Skipped the row of units under the header of {title}."] if layout.units else []
+    notes += [f"Skipped the last row of {title}, which is a total."] if total else []
     notes += [f"Skipped {counted(empty, 'row')} of empty cells in {title}."] if empty else []
     return " ".join(notes) or None
 
@@ -132,9 +136,31 @@ def _is_title(row: Row, width: int, in_use: int) -> bool:
     return len(row) - row.count("") <= min(3, in_use / 2) and not _is_value(first)  # a sheet pads its titles
 
 
+def _are_units(row: Row, body: Sequence[Row]) -> bool:
+    """Units are words above columns of numbers, in a row that has nothing else that a record would have."""
+    if len(row) < 2 or any(map(_is_value, row)):
+        return False
+    units = labels = 0
+    for j, cell in enumerate(row):
+        if cell.lower() in PLACEHOLDERS:
+            continue
+        below = [each[j] for each in body if j < len(each) and each[j].lower() not in PLACEHOLDERS]
+        if cell in below or cell[0] in "<>":
+            return False
+        if below and all(map(_is_value, below)):
+            units += 1
+        elif cell[0] not in "([":
+            if 2 * len(set(below)) > len(below):  # a new id is no surprise
+                return False
+            labels += 1
+    return units > bool(labels)
+
+
 def _naming_row(rows: dict[int, list[str]], titles: set[int], expected: Sequence[str]) -> int | None:
     """Return the row above the data that has the most of the expected names, if any has one."""
     names = set(map(loose, expected))
+    if not names:
+        return None
     best, most = None, (0, 0)
     others = 0
     for i, row in rows.items():
@@ -142,7 +168,11 @@ def _naming_row(rows: dict[int, list[str]], titles: set[int], expected: Sequence
         if found and (found, i not in titles) > most:
             best, most = i, (found, i not in titles)
         others += i not in titles
-        if others > 3 or (i not in titles and 2 * sum(map(_is_value, row)) >= len(row)):
+        if (
+            others > 3
+            or most == (len(names), True)
+            or (i not in titles and 2 * sum(map(_is_value, row)) >= len(row))
+        ):
             break
     return best
 

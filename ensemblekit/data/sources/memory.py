@@ -3,12 +3,13 @@
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ensemblekit.arrays import Array
-from ensemblekit.data.columns import Coded, Column, code_cells, column_of
+from ensemblekit.data.columns import Coded, Column, Original, code_cells, column_of
 from ensemblekit.data.sources.base import Sliceable, Source, Want
 from ensemblekit.errors import DataError
 
@@ -45,6 +46,10 @@ class Columns(Sliceable):
                 for j, want in wanted.items()
             }
         return {j: convert(series[j], want) for j, want in wanted.items()}
+
+    def originals(self, wanted: Mapping[int, Want], start: int, stop: int) -> dict[int, Original]:
+        framed = (j for j, want in wanted.items() if want == "cells" and _has_own_type(self._series[j]))
+        return {j: partial(_to_arrow, self._series[j], start, stop) for j in framed}
 
 
 class Matrix(Sliceable):
@@ -128,6 +133,21 @@ def vector(values: Any, role: str) -> Column:
 
 def _is(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name, ()))
+
+
+def _has_own_type(series: object) -> bool:
+    """Return whether a frame's column has a type that Arrow knows, and NumPy may not."""
+    timed = getattr(getattr(series, "dtype", None), "kind", None) in ("m", "M") and not isinstance(
+        series, np.ndarray
+    )
+    return timed or hasattr(type(series), "to_arrow") or hasattr(type(series), "__arrow_array__")
+
+
+def _to_arrow(series: Any, start: int, stop: int) -> Any:
+    import pyarrow
+
+    part = series[start:stop]
+    return part.to_arrow() if hasattr(part, "to_arrow") else pyarrow.array(part)
 
 
 def _is_sequence(value: object) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -38,13 +39,14 @@ class Parquet(Source):
             yield self.read(wanted)
 
     def _block(self, start: int, table: Any, wanted: Mapping[int, Want]) -> Block:
-        columns = {}
+        columns, originals = {}, {}
         for j, want in wanted.items():
             field = self._fields[j]
             self.names.position(self.names.names[j])  # refuses a duplicate
             declared = pa.types.is_dictionary(field.type)
             columns[j] = to_column(table[field.name], want != "values", declared=declared)
-        return Block(start, len(table), columns)
+            originals[j] = partial(_restored, table[field.name], field.type)
+        return Block(start, len(table), columns, originals=originals)
 
     @contextlib.contextmanager
     def _open(self, names: list[str]) -> Iterator[Any]:
@@ -60,3 +62,8 @@ class Parquet(Source):
         except (pa.ArrowException, OSError, OverflowError, ValueError) as error:
             reason = str(error).partition("\n")[0]
             raise DataError(f"Cannot read {self._file.title} as Parquet: {reason}") from error
+
+
+def _restored(values: Any, kind: Any) -> Any:
+    """Undo the coding of text."""
+    return values if values.type == kind else values.cast(values.type.value_type).cast(kind)

@@ -1,157 +1,215 @@
-"""The quick way through a large text file: Arrow splits its chunks, and converts what is plain numbers."""
+"""The quick way through a large text file: the arrays that the kernels fill, and the columns they become."""
 
-import contextlib
+import csv
+import itertools
+import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from math import isnan
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from math import inf, nan
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import csv
 
-from ensemblekit.data.arrow import CODED_TEXT, from_array, from_texts, joined, to_column
-from ensemblekit.data.columns import Column
-from ensemblekit.data.sources.base import Want
-from ensemblekit.data.spelling import CODE, PLAIN_NUMBER, read_number
+from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.data.columns import Coded, Column
+from ensemblekit.data.sources.base import Block, Want
+from ensemblekit.data.sources.cell_kernels import (
+    AMBIGUOUS,
+    OTHER,
+    PADDING,
+    POINT,
+    SIZE_BITS,
+    code_spans,
+    count_bytes,
+    split_cells,
+)
+from ensemblekit.data.spelling import CODE, PLAIN_NUMBER
 from ensemblekit.threads import parallel_map
 
-_GAPS = ("", "NA", "N/A", "?", "null", "NULL")  # the commonest; any other sends the column back as text
-_MANY = 50  # distinct fractions in a sample, which cannot be classes
-_PLAIN_NUMBERS = re.compile(rf"(?:(?!{CODE.pattern}\n)(?>{PLAIN_NUMBER.pattern})\n)+", re.ASCII)
-_NUMBER, _WHOLE, _UNSURE = pa.float64(), pa.int64(), pa.string()
+SHARE_BYTES = 1 << 18  # less is not worth a thread
 
-Piece = dict[int, Any]  # some rows, as Arrow's array of each column
+_MANY = 50  # distinct fractions in a sample, which cannot be classes
+_NUMBER = re.compile(rf" *(?!{CODE.pattern} *\Z)(?=.{{1,400}}\Z)(?>{PLAIN_NUMBER.pattern}) *", re.ASCII)
+
+
+def likely_numbers(
+    sample: Sequence[Sequence[str]], wanted: Mapping[int, Want], gaps: Collection[str]
+) -> list[int]:
+    """Return the columns to try as numbers. A wrong guess costs only time."""
+
+    def likely(j: int) -> bool:
+        cells = (row[j] for row in sample if row[j].strip() not in gaps)
+        if wanted[j] == "values":
+            return all(map(_NUMBER.fullmatch, itertools.islice(cells, 3)))
+        distinct = set(cells)
+        return len(distinct) >= _MANY and "." in "".join(distinct) and all(map(_NUMBER.fullmatch, distinct))
+
+    return [j for j, want in wanted.items() if want != "cells" and likely(j)]
+
+
+class Dictionary(Sequence[str]):
+    """A column's distinct cells. They become strings only when asked for, which those of an id never are."""
+
+    def __init__(self) -> None:
+        self._key = int.from_bytes(os.urandom(8), signed=True) | 1
+        self._words = np.empty(1 << 11, np.int64)
+        self._clear(1 << 9)
+
+    def _clear(self, size: int) -> None:
+        self._count, self._table = 0, np.zeros(2 * size, np.int64)
+        self._starts, self._counts = np.zeros(size, np.int64), np.zeros(size, np.int64)
+
+    def code(self, data: Array, spans: Ints, codes: Ints) -> None:
+        while True:
+            arrays = self._table, self._starts, self._words, self._counts
+            done, self._count = code_spans(data, spans, codes, arrays, self._count, self._key)
+            if done == len(spans):
+                return
+            spans, codes, starts = spans[done:], codes[done:], self._starts[: self._count + 1]
+            if len(starts) < len(self._starts):
+                self._words = _lengthened(self._words, starts[-1], 4 * len(self._words))
+                continue
+            counts = self._counts
+            self._clear(8 * len(starts))
+            own = (8 * starts[:-1] << SIZE_BITS) + 8 * np.diff(starts) - 1
+            self.code(
+                np.frombuffer(self._words.data.toreadonly(), np.uint8), own, np.empty(len(own), np.int32)
+            )
+            self._counts[: len(counts)] = counts
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._all)
+
+    def __getitem__(self, index: Any) -> Any:
+        codes = range(self._count)[index]
+        if isinstance(codes, int):
+            return self._cells(codes, codes + 1)[0]
+        return self._cells(codes.start, codes.stop) if codes.step == 1 else [self[code] for code in codes]
+
+    def column(self, codes: Ints) -> Coded:
+        column = Coded(codes, self if 2 * len(self) > len(codes) else self._all)
+        column.counts = self._counts[: self._count]
+        return column
+
+    @cached_property
+    def _all(self) -> list[str]:
+        return self._cells(0, self._count)
+
+    def _cells(self, first: int, stop: int) -> list[str]:
+        text = self._words[self._starts[first] : self._starts[stop]].tobytes().translate(None, b"\xff")
+        return text.decode(errors="surrogateescape").replace('""', '"').split("\udcfe")[:-1]
 
 
 class QuickReader:
-    """The sample only says what to try. A cell further down that belies it turns its column back to text."""
+    """Gathers chunks of whole lines in UTF-8 into a block, whose numbers lie side by side, as in a matrix."""
 
     def __init__(
         self,
-        sample: Sequence[Sequence[str]],
+        numbers: list[int],
+        texts: list[int],
         width: int,
         delimiter: str,
-        wanted: Mapping[int, Want],
-        usual_gaps: bool,
+        header: Sequence[str] | None,
+        gaps: Collection[str],
+        most: int | None,
     ) -> None:
-        self._names, self._delimiter = list(map(str, range(width))), delimiter
-        self._gaps = _GAPS if usual_gaps else ("",)
-        cells = list(zip(*sample, strict=True)) or [()] * width
-        self._types = {j: self._type_to_try(cells[j], want) for j, want in wanted.items()}
+        self._most = most or inf
+        self.rows, self._order, self._delimiter, self._gaps = 0, numbers + texts, ord(delimiter), gaps
+        self._slots = np.full(width, -1)
+        self._slots[self._order] = range(len(self._order))
+        self._header = self._no_header = np.full((width, 2), -1)
+        if header and len(header) == width:
+            names = [name.replace('"', '""').encode() for name in header]
+            self._header = np.array([(len(name), name[0] if name else 0) for name in names])
+        self._numbers, self._codes = np.empty((len(numbers), 0)), np.empty((len(texts), 0), np.int32)
+        self._dictionaries = [Dictionary() for _ in texts]
+        self._shown = np.zeros(len(numbers), np.int64)
+        self._belied: set[int] = set()  # slots of numbers that hold something else
 
-    def parse(self, chunk: bytes) -> Piece | None:
-        """Return whole lines of UTF-8 as columns of floats or coded text, or None unless they are regular."""
-        if b'"' in chunk and not _is_well_quoted(chunk, self._delimiter):
+    def add(self, chunk: bytes, to_come: float, tidied: bool = False) -> bool:
+        """Take a chunk's rows, unless it is irregular. About `to_come` times as many will follow."""
+        ending = b"\r" if chunk.endswith(b"\r") else b"\n"
+        data = np.frombuffer(chunk + ending * (1 + PADDING), np.uint8)
+        end, shares = len(chunk) + 1, min(len(chunk) // SHARE_BYTES + 1, 16)
+        cuts = {chunk.find(b"\n", len(chunk) * share // shares) + 1 for share in range(1, shares)}
+        # Blank lines, and line breaks inside cells, put the later shares in the wrong rows.
+        found = self._split(data, sorted({0, *cuts, end}), to_come, tidied)
+        if not found and shares > 1:
+            found = self._split(data, [0, end], to_come, tidied)
+        if not found:
+            return False
+        rows, spans, shown = found
+        self._shown |= shown
+
+        def code(slot: int) -> None:
+            if (text := slot - len(shown)) < 0:
+                self._mend(slot, data, spans[slot, :rows], self._numbers[slot, self.rows :][:rows])
+            else:
+                self._dictionaries[text].code(data, spans[slot, :rows], self._codes[text, self.rows :])
+
+        slots = [*range(len(shown), len(spans)), *set(np.flatnonzero(shown & OTHER).tolist()) - self._belied]
+        list((parallel_map if shares > 1 else map)(code, slots))
+        self.rows += rows
+        return True
+
+    def block(self) -> Block:
+        """Return the columns, without those whose numbers must be seen as they were written."""
+        numbers = self._numbers.reshape(-1)[: len(self._numbers) * self.rows].reshape(-1, self.rows)
+        for home, values in zip(numbers, self._numbers, strict=True):
+            home[:] = values[: self.rows]  # closes the gaps that spare rows left
+        columns: dict[int, Column] = {}
+        pointed = set()
+        for slot, (j, shown) in enumerate(zip(self._order, self._shown.tolist(), strict=False)):
+            if slot not in self._belied and shown & (POINT | AMBIGUOUS) != AMBIGUOUS:
+                columns[j] = numbers[slot]
+                pointed |= {j} if shown & POINT else set()
+        for j, codes, cells in zip(self._order[len(numbers) :], self._codes, self._dictionaries, strict=True):
+            columns[j] = cells.column(codes[: self.rows])
+        return Block(0, self.rows, columns, pointed)
+
+    def _split(
+        self, data: Array, cuts: list[int], to_come: float, tidied: bool
+    ) -> tuple[int, Ints, Ints] | None:
+        """Return the number of rows, the spans of cells that are not numbers, and what the numbers show."""
+        parts = list(itertools.pairwise(cuts))
+        lines = (min(count_bytes(data, a, b, int(data[-1])), (b - a) // len(self._slots)) for a, b in parts)
+        firsts = [0, *itertools.accumulate(lines)]
+        if (needed := self.rows + firsts[-1]) > self._codes.shape[1]:
+            size = needed + int(min(1.05 * to_come * firsts[-1], self._most))
+            self._numbers = _lengthened(self._numbers, self.rows, size)
+            self._codes = _lengthened(self._codes, self.rows, size)
+        spans = np.empty((len(self._order), firsts[-1]), np.int64)
+        shown = np.zeros((len(parts), len(self._numbers) + 16), np.int64)  # each on cache lines of its own
+        longest = (1 << SIZE_BITS) - 9
+        limit = longest if tidied else min(longest, csv.field_size_limit())
+        dialect = self._slots, self._no_header if tidied else self._header, self._delimiter, limit
+
+        def split(k: int) -> int:
+            out = self._numbers, self.rows, spans, shown[k]
+            return int(split_cells(data, *parts[k], firsts[k], firsts[k + 1], dialect, out))
+
+        *ends, rows = parallel_map(split, range(len(parts)))
+        if rows < 0 or ends != firsts[1:-1]:
             return None
-        types = self._types
-        if _WHOLE in types.values() and _may_have_codes(chunk, self._delimiter):
-            types = _as_text(types, _WHOLE)
-        if (piece := self._split(chunk, types)) is None and _WHOLE in types.values():
-            piece = self._split(chunk, types := _as_text(types, _WHOLE))
-            if piece is not None:  # such columns are usually so throughout
-                self._types = types
-        piece = piece or self._split(chunk, _as_text(types, _NUMBER))
-        return piece and {j: self._settled(cells) for j, cells in piece.items()}
+        return rows, spans, np.bitwise_or.reduce(shown)[:-16]
 
-    def _split(self, chunk: bytes, types: Mapping[int, Any]) -> Piece | None:
-        named = {self._names[j]: kind for j, kind in types.items()}
-        quote = '"' if b'"' in chunk else False
-        try:
-            table = csv.read_csv(
-                pa.BufferReader(chunk),
-                csv.ReadOptions(use_threads=False, block_size=len(chunk) + 1, column_names=self._names),
-                csv.ParseOptions(delimiter=self._delimiter, quote_char=quote, newlines_in_values=bool(quote)),
-                csv.ConvertOptions(column_types=named, include_columns=list(named), null_values=self._gaps),
-            )
-        except pa.ArrowInvalid:
-            return None
-        return {
-            j: cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-            for j, cells in zip(types, table.columns, strict=True)
-        }
-
-    def _settled(self, cells: Any) -> Any:
-        """Return cells as floats if that loses nothing, or else as coded text."""
-        if cells.type == _WHOLE:
-            return from_array(joined([cells], np.int64, np.nan, np.empty(len(cells))))
-        if cells.type != _UNSURE:
-            return cells
-        from pyarrow import compute
-
-        if _means_what_it_says(cells):
-            with contextlib.suppress(pa.ArrowInvalid):
-                cells[:100].cast(_NUMBER)  # failing is slow, so fail early
-                return cells.cast(_NUMBER)
-            gaps = compute.is_in(cells, from_texts(self._gaps).cast(_UNSURE))
-            present = compute.if_else(gaps, pa.nulls(len(cells), _UNSURE), cells)
-            with contextlib.suppress(pa.ArrowInvalid):
-                return present.cast(_NUMBER)
-        return cells.dictionary_encode()
-
-    def _type_to_try(self, sample: Sequence[str], want: Want) -> Any:
-        cells = set(map(str.strip, sample)).difference(self._gaps)
-        if want == "cells" or not cells or not _PLAIN_NUMBERS.fullmatch("\n".join(cells) + "\n"):
-            return CODED_TEXT
-        if _shows_point(cells):
-            return _NUMBER if want == "values" or len(cells) >= _MANY else CODED_TEXT
-        return _WHOLE if want == "values" else CODED_TEXT
+    def _mend(self, slot: int, data: Array, spans: Ints, values: Floats) -> None:
+        """Settle what the kernel left among numbers: gaps, and cells that only `float` can round."""
+        rows, cells = np.flatnonzero(np.isnan(values)), Dictionary()
+        cells.code(data, spans[rows], codes := np.empty(len(rows), np.int32))
+        filled = {cell for cell in cells if cell.strip() not in self._gaps}
+        if not all(map(_NUMBER.fullmatch, filled)):
+            self._belied.add(slot)
+        elif filled:
+            values[rows] = np.array([float(cell) if cell in filled else nan for cell in cells])[codes]
+            self._shown[slot] |= POINT * ("." in "".join(filled))
 
 
-def join(pieces: Sequence[Piece]) -> dict[int, Column]:
-    """Return the columns that have one type in all the pieces. Floats lie side by side, as in a matrix."""
-    rows = sum(len(next(iter(piece.values()))) for piece in pieces)
-    alike = [j for j, first in pieces[0].items() if all(piece[j].type == first.type for piece in pieces)]
-    numbers = [j for j in alike if pieces[0][j].type == _NUMBER]
-    homes = dict(zip(numbers, np.empty((len(numbers), rows)), strict=True))
-
-    def column(j: int) -> Column:
-        chunks = [piece.pop(j) for piece in pieces]
-        if j in homes:
-            return joined(chunks, np.float64, np.nan, homes[j])
-        return to_column(pa.chunked_array(chunks, CODED_TEXT), exact=True)
-
-    return dict(zip(alike, (parallel_map if len(pieces) > 1 else map)(column, alike), strict=True))
-
-
-def _as_text(types: dict[int, Any], doubted: Any) -> dict[int, Any]:
-    return {j: _UNSURE if kind == doubted else kind for j, kind in types.items()}
-
-
-def _may_have_codes(chunk: bytes, delimiter: str) -> bool:
-    """Return whether any cell may start like 007 or 0x7, which Arrow would take as a whole number."""
-    data = np.frombuffer(b"\n" + chunk, np.uint8)
-    before, first, second = data[:-2], data[1:-1], data[2:]
-    found = (before <= ord('"')) | (before == ord(delimiter))
-    found &= first == ord("0")
-    found &= second >= ord("0")
-    found &= second != ord(delimiter)
-    return bool(found.any())
-
-
-def _shows_point(cells: Iterable[str]) -> bool:
-    """Return whether some plain number, such as 1.5 but not 1.234, can only have a decimal point."""
-    return any("." in cell and isnan(read_number(cell)[1]) for cell in cells)
-
-
-def _means_what_it_says(cells: Any) -> bool:
-    """Return False if there is a code such as 00123, or if the points might stand for thousands."""
-    _, offsets, data = cells.buffers()
-    offsets = np.frombuffer(offsets, np.int32, len(cells) + 1)
-    data = np.frombuffer(data or b"", np.uint8, offsets[-1])
-    starts = offsets[:-1][np.diff(offsets) > 1]
-    if (data[starts[data.take(starts) == ord("0")] + 1] >= ord("0")).any():
-        return False
-    pointed = np.searchsorted(offsets, np.flatnonzero(data == ord("."))[:100], side="right") - 1
-    return not len(pointed) or _shows_point(cells[row].as_py() for row in pointed.tolist())
-
-
-def _is_well_quoted(chunk: bytes, delimiter: str) -> bool:
-    """Return whether quotation marks only enclose cells. Arrow would let a stray one swallow whole rows."""
-    data = np.frombuffer(b"\n" + chunk + b"\n", np.uint8)
-    marks = np.flatnonzero(data == ord('"'))
-    borders = np.zeros(256, bool)
-    borders[list(f'{delimiter}"\r\n'.encode())] = True
-    return len(marks) % 2 == 0 and bool(
-        borders[data[marks[::2] - 1]].all() & borders[data[marks[1::2] + 1]].all()
-    )
+def _lengthened(array: Array, used: int, size: int) -> Array:
+    longer = np.empty((*array.shape[:-1], size), array.dtype)
+    longer[..., :used] = array[..., :used]
+    return longer

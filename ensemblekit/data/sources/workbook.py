@@ -35,7 +35,7 @@ class Sheet(Columns):
         if total:
             del body[-1]
         between = set(range(body[0][0], body[-1][0])) if body else set()
-        self.skipped = skipped_note(title, total, len(between.difference(i for i, _ in numbered)))
+        self.skipped = skipped_note(title, layout, total, len(between.difference(i for i, _ in numbered)))
         self._row_numbers = [i for i, _ in body]
         series = [[row[j] for _, row in body] for j in range(len(cells[0]))]
         # A table may start in any column.

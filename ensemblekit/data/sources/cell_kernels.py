@@ -1,0 +1,253 @@
+"""Type the cells of regular CSV lines: plain numbers become floats, and all else becomes dictionary codes.
+
+A cell that is not a number is first noted as a span: its start, shifted by `SIZE_BITS`, plus its size.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from ensemblekit.kernels import inline, instruction, kernel, pointer
+
+SIZE_BITS = 24
+POINT, AMBIGUOUS, OTHER = 1, 2, 4  # a column of numbers has cells such as 1.5, 1.234 and NA
+IRREGULAR = -1
+PADDING = 64  # bytes that must follow the text, since it is loaded that many at a time
+
+_LF, _CR, _QUOTE, _SPACE, _PLUS, _MINUS, _DOT, _ZERO, _NINE, _E = b'\n\r" +-.09e'
+_WORD, _WIDE = ir.IntType(64), ir.IntType(128)
+_MOST_POWER = 288  # within this, 19 digits neither overflow nor become subnormal
+
+
+def _power_of_ten(power: int) -> tuple[int, int, int]:
+    """Return its first 128 bits, as two words, and the place of the first."""
+    bits = (10 ** max(power, 0) << 1200) // 10 ** max(-power, 0)
+    return *divmod(bits >> bits.bit_length() - 128, 1 << 64), (bits.bit_length() - 1201) % (1 << 64)
+
+
+_POWERS = np.array([*map(_power_of_ten, range(-_MOST_POWER, _MOST_POWER + 1))], np.uint64).view(np.int64)
+_TENS = 10 ** np.arange(19)
+
+
+@instruction(lambda *_: types.int64(types.int64, types.int64))
+def _high_product(builder: Any, a: Any, b: Any) -> Any:
+    """Return the upper word of the product of two unsigned words."""
+    product = builder.mul(builder.zext(a, _WIDE), builder.zext(b, _WIDE))
+    return builder.trunc(builder.lshr(product, _WIDE(64)), _WORD)
+
+
+@instruction(lambda _: types.int64(types.int64))
+def _leading_zeros(builder: Any, word: Any) -> Any:
+    return builder.ctlz(word, ir.IntType(1)(0))
+
+
+@instruction(lambda _: types.int64(types.int64))
+def _trailing_zeros(builder: Any, word: Any) -> Any:
+    return builder.cttz(word, ir.IntType(1)(0))
+
+
+@instruction(lambda _: types.int64(types.int64))
+def _ones(builder: Any, word: Any) -> Any:
+    return builder.ctpop(word)
+
+
+@instruction(lambda text, *_: types.int64(text, types.int64, types.uint8))
+def _find(builder: Any, text: Any, at: Any, byte: Any) -> Any:
+    """Return a bit for each of the 64 bytes from `at`, which is set where it equals `byte`."""
+    kind, lane = ir.VectorType(byte.type, 64), ir.IntType(32)
+    block = builder.load(builder.bitcast(builder.gep(text, [at]), kind.as_pointer()), align=1)
+    first = builder.insert_element(kind(None), byte, lane(0))
+    copies = builder.shuffle_vector(first, first, ir.VectorType(lane, 64)(None))
+    return builder.bitcast(builder.icmp_unsigned("==", block, copies), _WORD)
+
+
+@instruction(lambda text, _: types.int64(text, types.int64))
+def _load_word(builder: Any, text: Any, at: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(text, [at]), _WORD.as_pointer()), align=1)
+
+
+@inline
+def _nearest_float(digits: int, power: int) -> float:
+    """Return `digits * 10**power` by Eisel and Lemire's method, or NaN if it is too near a tie to call."""
+    row, shift = pointer(_POWERS, 3 * (power + _MOST_POWER)), _leading_zeros(digits)
+    digits <<= shift
+    carried = _high_product(digits, row[1])
+    low = digits * row[0] + carried  # short of the truth by less than 2
+    high = _high_product(digits, row[0]) + (np.uint64(low) < np.uint64(carried))
+    spare = 10 + (high < 0)
+    rounded = high + (1 << spare - 1)
+    if np.uint64(low + 2) <= np.uint64(2) and (rounded + (low < 0)) & (1 << spare) - 1 == 0:
+        return np.nan
+    mantissa = (np.uint64(high) >> np.uint64(spare - 1)) + np.uint64(1) >> np.uint64(1)
+    return np.int64((row[2] + spare - shift + 1075 << 52) + np.int64(mantissa)).view(np.float64)
+
+
+@inline
+def _read_digits(text: Any, at: int, digits: int) -> tuple[int, int]:
+    """Append a run of digits, eight at a time. Return where it ends, and the result, which may wrap."""
+    count = 8
+    while count == 8:
+        word = _load_word(text, at) ^ 0x3030303030303030
+        count = _trailing_zeros((word + 0x7676767676767676 | word) & ~0x7F7F7F7F7F7F7F7F) >> 3
+        word = word << 32 - 4 * count << 32 - 4 * count
+        word = word * (10 << 8 | 1) >> 8 & 0x00FF00FF00FF00FF
+        word = word * (100 << 16 | 1) >> 16 & 0x0000FFFF0000FFFF
+        digits = digits * pointer(_TENS, 0)[count] + (word * (10_000 << 32 | 1) >> 32)
+        at += count
+    return at, digits
+
+
+@inline
+def _read_number(text: Any, at: int, stop: int) -> tuple[float, int]:
+    """Return a cell's value, or NaN if in any doubt, and what it shows of its decimal mark."""
+    if stop - at == 1 and _ZERO <= text[at] <= _NINE:
+        return float(text[at] - _ZERO), 0
+    while text[at] == _SPACE:
+        at += 1
+    sign = text[at]
+    first = at + ((sign == _MINUS) | (sign == _PLUS))
+    at, digits = _read_digits(text, first, 0)
+    count, power, shows = at - first, 0, 0
+    if text[at] == _DOT:
+        shows = (0 < count <= 3) & (text[first] != _ZERO)
+        point = at + 1
+        at, digits = _read_digits(text, point, digits)
+        count, power = count + at - point, point - at
+        shows = AMBIGUOUS if shows & (power == -3) else POINT
+    elif (count > 1) & (text[first] == _ZERO):  # 007 is a code
+        return np.nan, 0
+    if at != stop and text[at] | 32 == _E:
+        negative = text[at + 1] == _MINUS
+        start = at + 1 + (negative | (text[at + 1] == _PLUS))
+        at, exponent = _read_digits(text, start, 0)
+        power, shows = power + (-exponent if negative else exponent), min(shows, POINT)
+        if not 0 < at - start <= 4:
+            return np.nan, 0
+    while at != stop and text[at] == _SPACE:
+        at += 1
+    while 19 < count < 40 and (text[first] == _ZERO or text[first] == _DOT):
+        count, first = count - (text[first] == _ZERO), first + 1
+    if at != stop or not 0 < count <= 19 or abs(power) > _MOST_POWER:
+        return np.nan, 0
+    if power == 0 or digits == 0:
+        value = np.float64(np.uint64(digits))
+    elif count <= 15 and -18 <= power < 0:  # both are exact, so the quotient is rounded only once
+        value = digits / pointer(_TENS, 0)[-power]
+    else:
+        value = _nearest_float(digits, power)
+    return value * (1 - 2 * (sign == _MINUS)), shows
+
+
+@inline
+def _next_mark(text: Any, block: int, marks: int, delimiter: int) -> tuple[int, int, int]:
+    """Return the place of the next delimiter, quote or line end, its block, and the marks left in that."""
+    while not marks:
+        block += 64
+        marks = _find(text, block, delimiter) | _find(text, block, _QUOTE)
+        marks |= _find(text, block, _LF) | _find(text, block, _CR)
+    return block + _trailing_zeros(marks), block, marks & marks - 1
+
+
+@kernel
+def count_bytes(data: Any, start: int, stop: int, byte: int) -> int:
+    """Count a byte in `data[start:stop]`, which the padding must follow."""
+    count = 0
+    for at in range(start, stop, 64):
+        count += _ones(_find(pointer(data, 0), at, byte) << max(at + 64 - stop, 0))
+    return count
+
+
+@kernel
+def split_cells(data: Any, start: int, end: int, row: int, stop_row: int, dialect: Any, out: Any) -> int:
+    """Read the lines in `data[start:end]` into the rows from `row`. Return the next row, or `IRREGULAR`.
+
+    Each column has a slot in `spans`, or -1. The first slots are also those of `numbers`, where a NaN means
+    that the cell has a span. No scan passes the final line end, and no load passes the padding.
+    """
+    slots, header, delimiter, longest = dialect
+    numbers, earlier, spans, shown = out
+    text, last = pointer(data, 0), len(slots) - 1
+    if not start < end <= len(data) - PADDING or (text[end - 1] != _LF and text[end - 1] != _CR):
+        return IRREGULAR
+    block, marks, column, like_header = start - 64, 0, 0, True
+    while start < end:
+        at, block, marks = _next_mark(text, block, marks, delimiter)
+        stop = at
+        if text[at] == _QUOTE:
+            if at != start:
+                return IRREGULAR
+            start, quotes = start + 1, 1
+            while quotes & 1 or text[at] == _QUOTE:
+                if at == end - 1:
+                    return IRREGULAR
+                stop = at
+                at, block, marks = _next_mark(text, block, marks, delimiter)
+                if not quotes & 1 and at != stop + 1:
+                    return IRREGULAR
+                quotes += text[at] == _QUOTE
+        if (text[at] == delimiter) == (column == last):
+            if column or at != start or column == last:
+                return IRREGULAR
+            start += 1  # a blank line, or the rest of a CRLF
+            continue
+        size, slot, value, shows = stop - start, pointer(slots, 0)[column], np.nan, 0
+        if size > longest or row == stop_row:
+            return IRREGULAR
+        if 0 <= slot < len(numbers):
+            value, shows = _read_number(text, start, stop)
+            numbers[np.uint64(slot), np.uint64(earlier + row)] = value
+            pointer(shown, 0)[slot] |= shows if value == value or not size else OTHER
+        if slot >= 0 and value != value:
+            spans[np.uint64(slot), np.uint64(row)] = start << SIZE_BITS | size
+        if like_header:
+            like_header = header[column, 0] == size and (size == 0 or header[column, 1] == text[start])
+        start, column = at + 1, column + 1
+        if column > last:
+            if like_header:
+                return IRREGULAR
+            row, column, like_header = row + 1, 0, True
+    return row
+
+
+@kernel
+def code_spans(data: Any, spans: Any, codes: Any, dictionary: Any, count: int, key: int) -> tuple[int, int]:
+    """Code cells until the dictionary is full. Return how many are done, and how many it then holds.
+
+    A cell is kept as `words[starts[code]:starts[code + 1]]`, padded with the bytes FF and a last FE, which
+    UTF-8 never has. The table holds half of its hash, above its code plus one. The hash depends on a random
+    `key`, so no file can be made to collide.
+    """
+    table, starts, words = pointer(dictionary[0], 0), pointer(dictionary[1], 0), pointer(dictionary[2], 0)
+    counts, mask = pointer(dictionary[3], 0), len(dictionary[0]) - 1
+    for i in range(len(spans)):
+        start = spans[i] >> SIZE_BITS
+        stop = start + (spans[i] & (1 << SIZE_BITS) - 1)
+        free, size = starts[count], (stop - start >> 3) + 1
+        if count + 1 == len(dictionary[1]) or free + size > len(dictionary[2]):
+            return i, count
+        hashed = key
+        for k in range(size):
+            word, left = _load_word(data, start + 8 * k), stop - start - 8 * k
+            words[free + k] = word = (word | -1 << 8 * left) ^ 1 << 56 if left < 8 else word
+            hashed = (hashed ^ word) * key ^ _high_product(hashed ^ word, key)
+        hashed = hashed * key ^ _high_product(hashed, key)
+        place, tag = hashed & mask, hashed >> 32 << 32
+        entry = table[place]
+        while entry:
+            if entry >> 32 << 32 == tag:
+                known, k = starts[entry - tag - 1], 0
+                while k < size and words[known + k] == words[free + k]:
+                    k += 1
+                if k == size:
+                    break
+            place = place + 1 & mask
+            entry = table[place]
+        if not entry:
+            count += 1
+            starts[count] = free + size
+            table[place] = entry = tag + count
+        codes[i] = entry - tag - 1
+        counts[entry - tag - 1] += 1
+    return len(spans), count
