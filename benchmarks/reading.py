@@ -24,10 +24,19 @@ from ensemblekit.targets import KINDS
 OPTIONS = DataOptions(target="y")
 
 
-def numbers(rows: int, width: int = 28) -> dict[str, np.ndarray]:
+def numbers(rows: int, width: int = 28, places: int = 6) -> dict[str, np.ndarray]:
     random = np.random.default_rng(0)
-    columns = {f"f{j}": random.normal(size=rows).round(6) for j in range(width)}
+    columns = {f"f{j}": random.normal(size=rows).round(places) for j in range(width)}
     return columns | {"y": random.integers(2, size=rows)}
+
+
+def long_numbers(rows: int) -> dict[str, np.ndarray]:
+    return numbers(rows, 14, places=20)
+
+
+def integers(rows: int) -> dict[str, np.ndarray]:
+    random = np.random.default_rng(0)
+    return {f"f{j}": random.integers(10 ** (j % 6 + 1), size=rows) for j in range(20)} | numbers(rows, 0)
 
 
 def mixed(rows: int) -> dict[str, np.ndarray]:
@@ -40,6 +49,18 @@ def mixed(rows: int) -> dict[str, np.ndarray]:
     return columns | numbers(rows, 3)
 
 
+def with_id(rows: int) -> dict[str, np.ndarray]:
+    return mixed(rows) | {"order": np.array([f"C{i:08x}" for i in range(rows)], object)}
+
+
+def with_times(rows: int) -> dict[str, np.ndarray]:
+    seconds = np.random.default_rng(0).integers(10**9, size=rows)
+    return mixed(rows) | {"time": seconds.astype("datetime64[s]")}
+
+
+TABLES = {make.__name__: make for make in (numbers, long_numbers, integers, mixed, with_id, with_times)}
+
+
 def best(*runs: Callable[[], object], repeats: int = 3) -> list[float]:
     """Return each run's shortest time. The runs take turns, so that a busy machine slows all alike."""
     times = np.empty((repeats, len(runs)))
@@ -50,18 +71,17 @@ def best(*runs: Callable[[], object], repeats: int = 3) -> list[float]:
     return times.min(axis=0).tolist()
 
 
-def time_csv(folder: Path, rows: int) -> None:
+def time_csv(folder: Path, rows: int, tables: list[str]) -> None:
     import pandas
 
     path = folder / "clean.csv"
-    for make in (numbers, mixed):
-        for size in (rows // 100, rows // 10, rows):
-            write_table([make(size)], path)
-            ours, theirs = best(
-                lambda: read_training(path, OPTIONS, {}, KINDS), lambda: pandas.read_csv(path), repeats=7
-            )
-            times = f"{ours:.3f} s, pandas {theirs:.3f} s, ratio {ours / theirs:.2f}"
-            print(f"{make.__name__:8}{size:>10,} rows: {times}")
+    for name in tables:
+        for size in (rows // 1000, rows // 100, rows // 10, rows):
+            write_table([TABLES[name](size)], path)
+            runs = partial(read_training, path, OPTIONS, {}, KINDS), partial(pandas.read_csv, path)
+            ours, theirs = best(*runs, repeats=5 if size == rows else 15)
+            times = f"{ours * 1e3:.1f} ms, pandas {theirs * 1e3:.1f} ms, ratio {ours / theirs:.2f}"
+            print(f"{name:13}{size:>10,} rows: {times}")
 
 
 def time_writing(folder: Path, rows: int) -> None:
@@ -150,6 +170,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["csv", "write", "memory", "frames", "stream"])
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES), help="for csv")
     parser.add_argument("--score", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.score:
@@ -157,7 +178,7 @@ def main() -> None:
         return
     with tempfile.TemporaryDirectory() as folder:
         if "csv" in arguments.parts:
-            time_csv(Path(folder), arguments.rows)
+            time_csv(Path(folder), arguments.rows, arguments.tables)
         if "write" in arguments.parts:
             time_writing(Path(folder), arguments.rows)
         if "frames" in arguments.parts:

@@ -44,7 +44,7 @@ class Profile(Stored):
         seen = values if exact else sample
         low, high = _ranges(seen).astype(np.float64)
         ranks = (2 * np.arange(_TYPICAL) + 1) * len(sample) // (2 * _TYPICAL)
-        typical = np.sort(sample, axis=0)[ranks].astype(np.float64)
+        typical = np.sort(np.asfortranarray(sample), axis=0)[ranks].astype(np.float64)
         return cls(low, high, np.isnan(sample).mean(axis=0), typical, len(seen) < len(values))
 
     def bounds(self) -> tuple[Floats, Floats]:

@@ -158,12 +158,14 @@ class Parser:
             cells, counts = column.cells, column.counts
             spread = cells[:: len(cells) // _PROBE + 1]
             recurring = np.flatnonzero(counts > 1) if len(cells) >= _PROBE else np.arange(0)
-            skipped = max(len(recurring) - _PROBE // 2, 0)
-            commonest = recurring[np.argpartition(counts[recurring], skipped)[skipped:] if skipped else ...]
-            probe = [*map(as_text, spread), *(as_text(cells[i]) for i in commonest.tolist())]
-            found = np.asarray(~np.isnan(_read_all(probe, notation)).all(axis=0))
+            if (skipped := len(recurring) - _PROBE // 2) > 0:
+                recurring = recurring[np.argpartition(counts[recurring], skipped)[skipped:]]
+            probe = map(as_text, [*spread, *map(cells.__getitem__, recurring.tolist())])
+            found = [a == a or b == b for a, b in map(notation.read, probe)]
             column.parsed[notation, "probe"] = (
-                found.any() if len(cells) < _PROBE else found.mean() > 0.25 or found[len(spread) :].any()
+                any(found)
+                if len(cells) < _PROBE
+                else 4 * sum(found) > len(found) or any(found[len(spread) :])
             )
         return bool(column.parsed[notation, "probe"])
 

@@ -26,22 +26,34 @@ def fingerprint_of(values: Array, target: Classes | Numbers) -> str:
     return f"{len(values)}:{hashlib.blake2b(cells.tobytes(), digest_size=12).hexdigest()}"
 
 
+def _orders(sample: Array) -> Ints:
+    """Return each column's rows in order, gaps last. A row in a value's last bits beats `argsort`."""
+    keys = np.fmin(sample.T, 1e308, dtype=np.float64, order="C")
+    np.maximum(keys, -1e308, out=keys)
+    bits, mask = keys.view(np.int64), (1 << len(sample).bit_length()) - 1
+    bits &= ~mask
+    bits |= np.arange(len(sample))
+    keys.sort(axis=1)
+    bits &= mask
+    return bits
+
+
 def giveaways(sample: Array, target: Classes | Numbers) -> Ints:
     """Return the columns that alone predict the target almost perfectly.
 
     Sorted by such a column, nearly every row has the same target as its neighbour.
     """
-    size, order = len(sample), np.argsort(sample.T, axis=1)
+    size, order = len(sample), _orders(sample)
     if isinstance(target, Classes):
         counts = np.bincount(target.values)
         unavoidable = np.count_nonzero(counts) - 1
         by_chance = size - counts @ counts / size - unavoidable
-        ordered = target.values[order]
+        ordered = target.values.take(order)
         disagreement = np.count_nonzero(ordered[:, 1:] != ordered[:, :-1], axis=1) - unavoidable
         enough = by_chance >= 15 + unavoidable
     else:  # ranks, so that an outlier decides nothing
         ranks = np.searchsorted(np.sort(target.values), target.values)
         by_chance = 2 * size * ranks.var()
-        disagreement = np.square(np.diff(ranks[order], axis=1)).sum(axis=1)
+        disagreement = np.square(np.diff(ranks.take(order), axis=1)).sum(axis=1)
         enough = size >= 30 and by_chance > size**3 / 100
     return np.flatnonzero((disagreement <= _NEARLY_NONE * by_chance) & enough)

@@ -36,7 +36,7 @@ BOOLEANS = {"false": 0.0, "true": 1.0}
 NEITHER = (nan, nan)
 
 CODE = re.compile(r"0\d+")  # such as 00123, where the zeros matter
-PLAIN_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+PLAIN_NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 
 # The true minus sign, and full-width digits and signs.
 _TO_ASCII = {0x2212: ord("-")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
@@ -68,7 +68,8 @@ def stands_for_gap(texts: Sequence[str], missing: Sequence[str] | None) -> froze
 
 
 def is_number(text: str) -> bool:
-    return not all(map(isnan, read_number(text)))
+    plain = len(text) <= 400 and PLAIN_NUMBER.fullmatch(text)
+    return bool(plain) or not all(map(isnan, read_number(text)))
 
 
 def is_date(text: str) -> bool:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import random
 from decimal import Decimal
 
@@ -11,7 +12,7 @@ import pytest
 from ensemblekit.data import DataOptions
 from ensemblekit.data.columns import Coded, unchanged
 from ensemblekit.data.sources import cell_kernels, delimited, open_source, quick
-from ensemblekit.data.spelling import MISSING
+from ensemblekit.data.spelling import CODE, MISSING, PLAIN_NUMBER, read_number
 from ensemblekit.errors import DataError
 
 ODD = [
@@ -68,6 +69,24 @@ def test_numbers_are_those_of_float_bit_for_bit(seed):
     cells = list(spellings(seed))
     block = read_lines("".join(f"{cell},\n" for cell in cells).encode(), 2, [0]).block()
     assert bits(block.columns[0]) == bits(np.array([*map(float, cells)]))
+
+
+def test_a_short_cell_is_a_number_only_if_it_is_plain():
+    cells = ["".join(each) for size in range(1, 7) for each in itertools.product("01.-e ", repeat=size)]
+    cells += [f"{whole}.{'7' * places}" for whole in (1, -12, 123, 1234, "+1", "01") for places in range(8)]
+    text = "".join(f"{cell}\n" for cell in cells).encode()
+    data, numbers = np.frombuffer(text + bytes(cell_kernels.PADDING), np.uint8), np.zeros((1, 1))
+    dialect, start = (np.arange(1), np.full((1, 2), -1), ord(","), 100), 0
+    for cell in cells:
+        out = numbers, 0, np.zeros((1, 1), np.int64), (shown := np.zeros(1, np.int64))
+        cell_kernels.split_cells(data, start, start := start + len(cell) + 1, 0, 1, dialect, out)
+        if not PLAIN_NUMBER.fullmatch(cell := cell.strip()) or CODE.fullmatch(cell):
+            assert shown[0] == cell_kernels.OTHER, cell
+        elif np.isnan(numbers[0, 0]):  # left to `float`
+            assert shown[0] == cell_kernels.OTHER and ("e" in cell or CODE.fullmatch(cell[1:])), cell
+        else:
+            mark = cell_kernels.POINT if np.isnan(read_number(cell)[1]) else cell_kernels.AMBIGUOUS
+            assert (numbers[0, 0].hex(), shown[0]) == (float(cell).hex(), mark * ("." in cell)), cell
 
 
 def test_what_pandas_and_numpy_write_needs_no_help_from_float(monkeypatch):

@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from ensemblekit.kernels import inline, instruction, kernel, pointer
+from ensemblekit.kernels import inline, instruction, kernel, pointer, prefetch
 
 SIZE_BITS = 24
 POINT, AMBIGUOUS, OTHER = 1, 2, 4  # a column of numbers has cells such as 1.5, 1.234 and NA
@@ -24,10 +24,13 @@ _MOST_POWER = 288  # within this, 19 digits neither overflow nor become subnorma
 def _power_of_ten(power: int) -> tuple[int, int, int]:
     """Return its first 128 bits, as two words, and the place of the first."""
     bits = (10 ** max(power, 0) << 1200) // 10 ** max(-power, 0)
-    return *divmod(bits >> bits.bit_length() - 128, 1 << 64), (bits.bit_length() - 1201) % (1 << 64)
+    return *divmod(bits >> (bits.bit_length() - 128), 1 << 64), (bits.bit_length() - 1201) % (1 << 64)
 
 
 _POWERS = np.array([*map(_power_of_ten, range(-_MOST_POWER, _MOST_POWER + 1))], np.uint64).view(np.int64)
+_SIZE = (1 << SIZE_BITS) - 1
+_CACHED = 20_000  # distinct cells, past which their table is fetched ahead
+_ZEROS = 0x3030303030303030
 _TENS = 10 ** np.arange(19)
 
 
@@ -76,12 +79,26 @@ def _nearest_float(digits: int, power: int) -> float:
     carried = _high_product(digits, row[1])
     low = digits * row[0] + carried  # short of the truth by less than 2
     high = _high_product(digits, row[0]) + (np.uint64(low) < np.uint64(carried))
-    spare = 10 + (high < 0)
-    rounded = high + (1 << spare - 1)
-    if np.uint64(low + 2) <= np.uint64(2) and (rounded + (low < 0)) & (1 << spare) - 1 == 0:
+    spare = 10 + (high < 0)  # the bits of `high` below the 53 that a float keeps
+    half = 1 << (spare - 1)
+    if np.uint64(low + 2) <= np.uint64(2) and (high + (low < 0)) & (2 * half - 1) == half:
         return np.nan
-    mantissa = (np.uint64(high) >> np.uint64(spare - 1)) + np.uint64(1) >> np.uint64(1)
-    return np.int64((row[2] + spare - shift + 1075 << 52) + np.int64(mantissa)).view(np.float64)
+    mantissa = (np.int64(np.uint64(high) >> np.uint64(spare - 1)) + 1) >> 1
+    return np.int64(((row[2] + spare - shift + 1075) << 52) + mantissa).view(np.float64)
+
+
+@inline
+def _non_digits(word: int) -> int:
+    """Return the top bit of each byte that is over 9. A carry may also mark the byte after one."""
+    return ((word + 0x7676767676767676) | word) & ~0x7F7F7F7F7F7F7F7F
+
+
+@inline
+def _value_of(word: int) -> int:
+    """Return the number whose eight digits are these bytes."""
+    word = (word * (10 << 8 | 1)) >> 8 & 0x00FF00FF00FF00FF
+    word = (word * (100 << 16 | 1)) >> 16 & 0x0000FFFF0000FFFF
+    return (word * (10_000 << 32 | 1)) >> 32
 
 
 @inline
@@ -89,21 +106,36 @@ def _read_digits(text: Any, at: int, digits: int) -> tuple[int, int]:
     """Append a run of digits, eight at a time. Return where it ends, and the result, which may wrap."""
     count = 8
     while count == 8:
-        word = _load_word(text, at) ^ 0x3030303030303030
-        count = _trailing_zeros((word + 0x7676767676767676 | word) & ~0x7F7F7F7F7F7F7F7F) >> 3
-        word = word << 32 - 4 * count << 32 - 4 * count
-        word = word * (10 << 8 | 1) >> 8 & 0x00FF00FF00FF00FF
-        word = word * (100 << 16 | 1) >> 16 & 0x0000FFFF0000FFFF
-        digits = digits * pointer(_TENS, 0)[count] + (word * (10_000 << 32 | 1) >> 32)
+        word = _load_word(text, at) ^ _ZEROS
+        count = _trailing_zeros(_non_digits(word)) >> 3
+        shift = 32 - 4 * count  # twice, since a shift by 64 is undefined
+        digits = digits * pointer(_TENS, 0)[count] + _value_of(word << shift << shift)
         at += count
     return at, digits
 
 
 @inline
+def _read_short_number(text: Any, at: int, stop: int) -> tuple[float, int]:
+    """Like `_read_number`, for the commonest cells: up to eight digits and points, after any minus."""
+    negative = text[at] == _MINUS
+    size, sign = stop - at - negative, 1.0 - 2 * negative
+    if 0 < size <= 8:
+        word = (_load_word(text, at + negative) ^ _ZEROS) << (64 - 8 * size)
+        other, no_zero = _non_digits(word), text[at + negative] != _ZERO
+        if not other and (size == 1) | no_zero:
+            return sign * _value_of(word), 0
+        places = _leading_zeros(other) >> 3
+        if _ones(other) == 1 and text[stop - 1 - places] == _DOT and size > 1:
+            after = -(other << 1)
+            word = (word & after) | (word << 8 & ~after)  # the whole part moves up over the point
+            shows = AMBIGUOUS if (places == 3) & (4 < size < 8) & no_zero else POINT
+            return sign * _value_of(word) / pointer(_TENS, 0)[places], shows
+    return np.nan, 0
+
+
+@inline
 def _read_number(text: Any, at: int, stop: int) -> tuple[float, int]:
     """Return a cell's value, or NaN if in any doubt, and what it shows of its decimal mark."""
-    if stop - at == 1 and _ZERO <= text[at] <= _NINE:
-        return float(text[at] - _ZERO), 0
     while text[at] == _SPACE:
         at += 1
     sign = text[at]
@@ -127,7 +159,7 @@ def _read_number(text: Any, at: int, stop: int) -> tuple[float, int]:
             return np.nan, 0
     while at != stop and text[at] == _SPACE:
         at += 1
-    while 19 < count < 40 and (text[first] == _ZERO or text[first] == _DOT):
+    while 19 < count < 40 and (text[first] == _ZERO or text[first] == _DOT):  # leading zeros take no room
         count, first = count - (text[first] == _ZERO), first + 1
     if at != stop or not 0 < count <= 19 or abs(power) > _MOST_POWER:
         return np.nan, 0
@@ -147,7 +179,7 @@ def _next_mark(text: Any, block: int, marks: int, delimiter: int) -> tuple[int, 
         block += 64
         marks = _find(text, block, delimiter) | _find(text, block, _QUOTE)
         marks |= _find(text, block, _LF) | _find(text, block, _CR)
-    return block + _trailing_zeros(marks), block, marks & marks - 1
+    return block + _trailing_zeros(marks), block, marks & (marks - 1)
 
 
 @kernel
@@ -164,7 +196,8 @@ def split_cells(data: Any, start: int, end: int, row: int, stop_row: int, dialec
     """Read the lines in `data[start:end]` into the rows from `row`. Return the next row, or `IRREGULAR`.
 
     Each column has a slot in `spans`, or -1. The first slots are also those of `numbers`, where a NaN means
-    that the cell has a span. No scan passes the final line end, and no load passes the padding.
+    that the cell has a span. A row may be the `header` again if each cell has its size and first byte.
+    No scan passes the final line end, and no load passes the padding.
     """
     slots, header, delimiter, longest = dialect
     numbers, earlier, spans, shown = out
@@ -187,16 +220,18 @@ def split_cells(data: Any, start: int, end: int, row: int, stop_row: int, dialec
                 if not quotes & 1 and at != stop + 1:
                     return IRREGULAR
                 quotes += text[at] == _QUOTE
-        if (text[at] == delimiter) == (column == last):
+        if (text[at] == delimiter) == (column == last):  # the line is too long or too short
             if column or at != start or column == last:
                 return IRREGULAR
-            start += 1  # a blank line, or the rest of a CRLF
+            start += 1  # it is blank, or the rest of a CRLF
             continue
         size, slot, value, shows = stop - start, pointer(slots, 0)[column], np.nan, 0
         if size > longest or row == stop_row:
             return IRREGULAR
         if 0 <= slot < len(numbers):
-            value, shows = _read_number(text, start, stop)
+            value, shows = _read_short_number(text, start, stop)
+            if value != value:
+                value, shows = _read_number(text, start, stop)
             numbers[np.uint64(slot), np.uint64(earlier + row)] = value
             pointer(shown, 0)[slot] |= shows if value == value or not size else OTHER
         if slot >= 0 and value != value:
@@ -211,43 +246,52 @@ def split_cells(data: Any, start: int, end: int, row: int, stop_row: int, dialec
     return row
 
 
+@inline
+def _word_of(data: Any, span: int, k: int) -> Any:
+    """Return a cell's `k`th word. The last is padded with bytes FF and a final FE, which are not UTF-8."""
+    word, left = _load_word(data, (span >> SIZE_BITS) + 8 * k), (span & _SIZE) - 8 * k
+    return (word | -1 << (8 * left)) ^ (1 << 56) if left < 8 else word
+
+
+@inline
+def _hash_of(data: Any, span: int, key: int) -> Any:
+    hashed = key
+    for k in range((span & _SIZE) // 8 + 1):
+        hashed ^= _word_of(data, span, k)
+        hashed = (hashed * key) ^ _high_product(hashed, key)
+    return (hashed * key) ^ _high_product(hashed, key)
+
+
 @kernel
 def code_spans(data: Any, spans: Any, codes: Any, dictionary: Any, count: int, key: int) -> tuple[int, int]:
     """Code cells until the dictionary is full. Return how many are done, and how many it then holds.
 
-    A cell is kept as `words[starts[code]:starts[code + 1]]`, padded with the bytes FF and a last FE, which
-    UTF-8 never has. The table holds half of its hash, above its code plus one. The hash depends on a random
-    `key`, so no file can be made to collide.
+    A cell is kept as `words[starts[code]:starts[code + 1]]`. The table holds half of its hash, above its code
+    plus one. The hash depends on a random `key`, so no file can be made to collide.
     """
-    table, starts, words = pointer(dictionary[0], 0), pointer(dictionary[1], 0), pointer(dictionary[2], 0)
-    counts, mask = pointer(dictionary[3], 0), len(dictionary[0]) - 1
+    table, starts, words, counts = dictionary
+    text, mask = pointer(data, 0), len(table) - 1
     for i in range(len(spans)):
-        start = spans[i] >> SIZE_BITS
-        stop = start + (spans[i] & (1 << SIZE_BITS) - 1)
-        free, size = starts[count], (stop - start >> 3) + 1
-        if count + 1 == len(dictionary[1]) or free + size > len(dictionary[2]):
-            return i, count
-        hashed = key
-        for k in range(size):
-            word, left = _load_word(data, start + 8 * k), stop - start - 8 * k
-            words[free + k] = word = (word | -1 << 8 * left) ^ 1 << 56 if left < 8 else word
-            hashed = (hashed ^ word) * key ^ _high_product(hashed ^ word, key)
-        hashed = hashed * key ^ _high_product(hashed, key)
-        place, tag = hashed & mask, hashed >> 32 << 32
-        entry = table[place]
-        while entry:
-            if entry >> 32 << 32 == tag:
-                known, k = starts[entry - tag - 1], 0
-                while k < size and words[known + k] == words[free + k]:
+        if count > _CACHED and i + 16 < len(spans):
+            prefetch(table, _hash_of(text, spans[i + 16], key) & mask)
+        span = spans[i]
+        hashed, size = _hash_of(text, span, key), (span & _SIZE) // 8 + 1
+        place, tag = np.uint64(hashed & mask), hashed >> 32 << 32
+        while table[place]:
+            if table[place] >> 32 << 32 == tag:
+                known, k = pointer(words, pointer(starts, -1)[table[place] - tag]), 0
+                while k < size and known[k] == _word_of(text, span, k):
                     k += 1
                 if k == size:
                     break
-            place = place + 1 & mask
-            entry = table[place]
-        if not entry:
+            place = np.uint64((np.int64(place) + 1) & mask)
+        if not table[place]:
+            if count + 1 == len(starts) or starts[count] + size > len(words):
+                return i, count
+            for k in range(size):
+                pointer(words, starts[count])[k] = _word_of(text, span, k)
             count += 1
-            starts[count] = free + size
-            table[place] = entry = tag + count
-        codes[i] = entry - tag - 1
-        counts[entry - tag - 1] += 1
+            starts[count], table[place] = starts[count - 1] + size, tag + count
+        codes[i] = code = table[place] - tag - 1
+        pointer(counts, 0)[code] += 1
     return len(spans), count

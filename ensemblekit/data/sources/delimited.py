@@ -9,6 +9,7 @@ import csv
 import io
 import itertools
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
@@ -24,6 +25,7 @@ from ensemblekit.errors import DataError
 
 SMALL_BYTES = 1 << 15  # below this, loading the kernels takes longer than the slow way
 CHUNK_BYTES = 1 << 21
+_HELD_BYTES = 1 << 25  # the most text behind one block
 _CELLS: Want = "cells"
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 _DELIMITERS = "\t;|,"  # a tie goes to the one that is rarer inside cells
@@ -108,31 +110,32 @@ class Delimited(Source):
 
         numbers = likely_numbers(self._sample, wanted, self._gaps)
         texts = sorted(wanted.keys() - numbers)
+        unread, ahead, done = chunks, deque[bytes](), 0
+        chunks = iter(lambda: ahead.popleft() if ahead else next(unread, b""), b"")
         while True:
             reader = QuickReader(numbers, texts, self.width, self.delimiter, self._header, self._gaps, size)
-            held, done = [], 0
+            held = []
             for chunk in chunks:
+                reader.chores.append(lambda: ahead.extend(itertools.islice(unread, 1)))
                 done += len(chunk)
-                # A packed file's size says nothing, so there the room doubles.
-                left = self._bytes - done if done <= self._bytes else done
-                to_come = left / len(chunk)
+                # Once a file proves longer than its size, as a packed one does, the room doubles.
+                to_come = self._bytes - done if done <= self._bytes else done
                 if self._padded or not reader.add(chunk, to_come):
                     chunk = self._tidied(itertools.chain([chunk], chunks))
                     taken = reader.add(chunk, to_come, tidied=True)
                     assert taken
-                if size:
+                if size and chunk and reader.rows:
                     held.append(chunk)
-                    if reader.rows >= size:
+                    if reader.rows >= size or sum(map(len, held)) > _HELD_BYTES:
                         break
-            if not done:
+            if not reader.rows:
                 return
-            if reader.rows:
-                block = reader.block()
-                # Where a late cell is no number, the column's other cells are needed as they were written.
-                if mixed := dict.fromkeys(wanted.keys() - block.columns, _CELLS):
-                    again = self._read_quickly(iter(held) if size else self._chunks(), mixed, None)
-                    block.columns.update(next(again).columns)
-                yield block
+            block = reader.block()
+            # Where a late cell is no number, the column's other cells are needed as they were written.
+            if mixed := dict.fromkeys(wanted.keys() - block.columns, _CELLS):
+                again = self._read_quickly(iter(held) if size else self._chunks(), mixed, None)
+                block.columns.update(next(again).columns)
+            yield block
 
     def _tidied(self, chunks: Iterator[bytes]) -> bytes:
         """Return as regular text the rows of the first chunk, and of any more that its last row runs into."""
@@ -150,7 +153,7 @@ class Delimited(Source):
         """Yield the lines between the header and whatever a spreadsheet has left below the table."""
         filled = re.compile(rb"[^\s%b]" % re.escape(self.delimiter.encode()))
         last, skip = b"", self._skip_bytes
-        for chunk in self._text.chunks(CHUNK_BYTES * min(1 + self.width // 128, 8)):
+        for chunk in self._text.chunks(CHUNK_BYTES * (1 + (self.width > 200))):
             chunk, skip = chunk[skip:], max(skip - len(chunk), 0)
             if last and (self.width == 1 or filled.search(chunk)):
                 yield last

@@ -2,11 +2,12 @@
 
 import csv
 import itertools
+import operator
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
-from math import inf, nan
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from math import nan
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,9 @@ from ensemblekit.threads import parallel_map
 
 SHARE_BYTES = 1 << 18  # less is not worth a thread
 
+_SPARE_CELLS = 1 << 28  # the most room that is made on a guess
 _MANY = 50  # distinct fractions in a sample, which cannot be classes
-_NUMBER = re.compile(rf" *(?!{CODE.pattern} *\Z)(?=.{{1,400}}\Z)(?>{PLAIN_NUMBER.pattern}) *", re.ASCII)
+_NUMBER = re.compile(rf" *+(?!{CODE.pattern} *\Z)(?=.{{1,400}}\Z){PLAIN_NUMBER.pattern} *", re.ASCII)
 
 
 def likely_numbers(
@@ -91,7 +93,7 @@ class Dictionary(Sequence[str]):
         return self._cells(codes.start, codes.stop) if codes.step == 1 else [self[code] for code in codes]
 
     def column(self, codes: Ints) -> Coded:
-        column = Coded(codes, self if 2 * len(self) > len(codes) else self._all)
+        column = Coded(codes, self if len(self) > max(len(codes) / 2, 2000) else self._all)
         column.counts = self._counts[: self._count]
         return column
 
@@ -117,8 +119,8 @@ class QuickReader:
         gaps: Collection[str],
         most: int | None,
     ) -> None:
-        self._most = most or inf
         self.rows, self._order, self._delimiter, self._gaps = 0, numbers + texts, ord(delimiter), gaps
+        self._most_spare = most or _SPARE_CELLS // len(self._order)
         self._slots = np.full(width, -1)
         self._slots[self._order] = range(len(self._order))
         self._header = self._no_header = np.full((width, 2), -1)
@@ -129,9 +131,10 @@ class QuickReader:
         self._dictionaries = [Dictionary() for _ in texts]
         self._shown = np.zeros(len(numbers), np.int64)
         self._belied: set[int] = set()  # slots of numbers that hold something else
+        self.chores: list[Callable[[], object]] = []  # to be done while the next chunk is split
 
-    def add(self, chunk: bytes, to_come: float, tidied: bool = False) -> bool:
-        """Take a chunk's rows, unless it is irregular. About `to_come` times as many will follow."""
+    def add(self, chunk: bytes, to_come: int, tidied: bool = False) -> bool:
+        """Take a chunk's rows, unless it is irregular. About `to_come` more bytes will follow."""
         ending = b"\r" if chunk.endswith(b"\r") else b"\n"
         data = np.frombuffer(chunk + ending * (1 + PADDING), np.uint8)
         end, shares = len(chunk) + 1, min(len(chunk) // SHARE_BYTES + 1, 16)
@@ -142,44 +145,44 @@ class QuickReader:
             found = self._split(data, [0, end], to_come, tidied)
         if not found:
             return False
-        rows, spans, shown = found
+        first, (rows, spans, shown) = self.rows, found
         self._shown |= shown
 
         def code(slot: int) -> None:
             if (text := slot - len(shown)) < 0:
-                self._mend(slot, data, spans[slot, :rows], self._numbers[slot, self.rows :][:rows])
+                self._mend(slot, data, spans[slot, :rows], self._numbers[slot, first : first + rows])
             else:
-                self._dictionaries[text].code(data, spans[slot, :rows], self._codes[text, self.rows :])
+                self._dictionaries[text].code(data, spans[slot, :rows], self._codes[text, first:])
 
         slots = [*range(len(shown), len(spans)), *set(np.flatnonzero(shown & OTHER).tolist()) - self._belied]
-        list((parallel_map if shares > 1 else map)(code, slots))
+        self.chores += [partial(code, slot) for slot in slots]
         self.rows += rows
         return True
 
     def block(self) -> Block:
         """Return the columns, without those whose numbers must be seen as they were written."""
+        self._run([], shared=self.rows * len(self.chores) > SHARE_BYTES // 8)
         numbers = self._numbers.reshape(-1)[: len(self._numbers) * self.rows].reshape(-1, self.rows)
         for home, values in zip(numbers, self._numbers, strict=True):
             home[:] = values[: self.rows]  # closes the gaps that spare rows left
         columns: dict[int, Column] = {}
-        pointed = set()
         for slot, (j, shown) in enumerate(zip(self._order, self._shown.tolist(), strict=False)):
             if slot not in self._belied and shown & (POINT | AMBIGUOUS) != AMBIGUOUS:
                 columns[j] = numbers[slot]
-                pointed |= {j} if shown & POINT else set()
         for j, codes, cells in zip(self._order[len(numbers) :], self._codes, self._dictionaries, strict=True):
             columns[j] = cells.column(codes[: self.rows])
-        return Block(0, self.rows, columns, pointed)
+        return Block(0, self.rows, columns, {self._order[k] for k in np.flatnonzero(self._shown & POINT)})
 
     def _split(
-        self, data: Array, cuts: list[int], to_come: float, tidied: bool
+        self, data: Array, cuts: list[int], to_come: int, tidied: bool
     ) -> tuple[int, Ints, Ints] | None:
         """Return the number of rows, the spans of cells that are not numbers, and what the numbers show."""
         parts = list(itertools.pairwise(cuts))
         lines = (min(count_bytes(data, a, b, int(data[-1])), (b - a) // len(self._slots)) for a, b in parts)
         firsts = [0, *itertools.accumulate(lines)]
         if (needed := self.rows + firsts[-1]) > self._codes.shape[1]:
-            size = needed + int(min(1.05 * to_come * firsts[-1], self._most))
+            guess = min(int(1.05 * to_come * firsts[-1] / cuts[-1]), self._most_spare)
+            size = needed + max(guess, self.rows // 2)
             self._numbers = _lengthened(self._numbers, self.rows, size)
             self._codes = _lengthened(self._codes, self.rows, size)
         spans = np.empty((len(self._order), firsts[-1]), np.int64)
@@ -192,10 +195,15 @@ class QuickReader:
             out = self._numbers, self.rows, spans, shown[k]
             return int(split_cells(data, *parts[k], firsts[k], firsts[k + 1], dialect, out))
 
-        *ends, rows = parallel_map(split, range(len(parts)))
+        *ends, rows = self._run([partial(split, k) for k in range(len(parts))], shared=len(parts) > 1)
         if rows < 0 or ends != firsts[1:-1]:
             return None
         return rows, spans, np.bitwise_or.reduce(shown)[:-16]
+
+    def _run(self, tasks: list[Callable[[], Any]], shared: bool) -> list[Any]:
+        """Do the chores and these tasks. Return what the tasks give."""
+        chores, self.chores = self.chores, []
+        return [*(parallel_map if shared else map)(operator.call, chores + tasks)][len(chores) :]
 
     def _mend(self, slot: int, data: Array, spans: Ints, values: Floats) -> None:
         """Settle what the kernel left among numbers: gaps, and cells that only `float` can round."""
