@@ -226,13 +226,7 @@ class EnsembleClassifier(ClassifierMixin, _Estimator):
 
 
 class EnsembleRegressor(RegressorMixin, _Estimator):
-    """A regressor. After `fit`, `model_` is what `ek.fit` would have returned.
-
-    Args:
-        spec: A bundled spec's name, a path, a dict, a `Spec` or a learner.
-        random_state: Overrides the spec's seed.
-        n_jobs: The most threads to use. By default, all the cores.
-    """
+    """A regressor, with the arguments and the `model_` that `EnsembleClassifier` has."""
 
     _kind: Kind = "regression"
 

@@ -1,6 +1,6 @@
 data: {target: species}
 model:
-  learner: {type: naive_bayes, smoothing: 0.05}
+  learner: {type: nearest_mean, transform: scale}
   updater: arcing
   combiner: geometric_mean
   rounds: 10

@@ -2,16 +2,16 @@
 
 import ensemblekit as ek
 from ensemblekit_example.combiner import GeometricMean
-from ensemblekit_example.learner import NaiveBayes
+from ensemblekit_example.learner import NearestMean
 from ensemblekit_example.loss import Expectile
 from ensemblekit_example.updater import Arcing
 
-__all__ = ["Arcing", "Expectile", "GeometricMean", "NaiveBayes"]
+__all__ = ["Arcing", "Expectile", "GeometricMean", "NearestMean"]
 
 
 @ek.hookimpl
 def ensemblekit_learners() -> dict[str, type[ek.Part]]:
-    return {"naive_bayes": NaiveBayes}
+    return {"nearest_mean": NearestMean}
 
 
 @ek.hookimpl

@@ -12,8 +12,7 @@ class Pooled(ek.Model):
 
     def predict(self, table: ek.Table) -> ek.Floats:
         logs = [np.log(member.predict(table).clip(self.floor)) for member in self.members]
-        pooled = np.exp(np.tensordot(self.shares, logs, axes=1))
-        return np.asarray(pooled / pooled.sum(axis=1, keepdims=True))
+        return ek.softmax(np.tensordot(self.shares, logs, axes=1))
 
 
 @attrs.frozen(kw_only=True)

@@ -1,4 +1,4 @@
-from ensemblekit_example import Arcing, Expectile, GeometricMean, NaiveBayes
+from ensemblekit_example import Arcing, Expectile, GeometricMean, NearestMean
 
 from ensemblekit import testing
 
@@ -8,7 +8,7 @@ def test_loss():
 
 
 def test_learner():
-    testing.check_learner(NaiveBayes())
+    testing.check_learner(NearestMean())
 
 
 def test_updater():
