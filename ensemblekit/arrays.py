@@ -15,6 +15,8 @@ def softmax(scores: Array, furthest: float | None = None) -> Array:
     """Return (rows, classes) probabilities. No score counts as more than `furthest` behind its row's best."""
     by_class = np.ascontiguousarray(scores.T)  # NumPy reduces along a short axis slowly
     leads = by_class - by_class.max(axis=0)
-    odds: Array = np.exp(leads if furthest is None else np.maximum(leads, -furthest), out=leads)
-    odds /= odds.cumsum()[-1] if len(scores) == 1 else odds.sum(axis=0)  # a lone row adds in the same order
-    return odds.T
+    odds = np.exp(leads if furthest is None else np.maximum(leads, -furthest))
+    totals = odds.cumsum()[-1] if len(scores) == 1 else odds.sum(axis=0)  # a lone row adds in the same order
+    probabilities = np.empty_like(scores, odds.dtype)
+    np.divide(odds, totals, out=probabilities.T)
+    return probabilities

@@ -27,7 +27,8 @@ from ensemblekit.wrappers import Encoded
 T = TypeVar("T")
 
 
-@attrs.frozen(eq=False, repr=False)
+# With slots, a `cached_property` would slow every attribute. What is cached is still not pickled.
+@attrs.frozen(eq=False, repr=False, slots=False, getstate_setstate=True)
 class TrainedModel(Stored):
     """What `ek.fit` and `ek.load` return.
 

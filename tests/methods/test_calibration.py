@@ -3,6 +3,7 @@
 import attrs
 import numpy as np
 import pytest
+from scipy import special
 from sklearn.datasets import make_classification
 from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import f1_score, log_loss
@@ -201,3 +202,12 @@ def test_a_temperature_is_left_alone_where_no_row_can_be_held_out():
     X, y = make_classification(100, random_state=0)
     for model in (ek.fit("adaboost", X[:30], y[:30]), ek.fit("adaboost", X, y, group=np.zeros(100))):
         assert model.ensemble.recipe.combiner.temperature == 1
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_softmax_keeps_the_layout_and_treats_a_lone_row_alike(order):
+    scores = np.asarray(np.random.default_rng(0).normal(0, 300, (50, 26)) ** 3 / 1e7, order=order)
+    chances = ek.softmax(scores)
+    np.testing.assert_allclose(chances, special.softmax(scores, axis=1), rtol=1e-12)
+    assert chances.strides == scores.strides
+    assert np.array_equal(chances, np.vstack([ek.softmax(row[None]) for row in scores]))

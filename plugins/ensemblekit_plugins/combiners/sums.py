@@ -12,7 +12,8 @@ from ensemblekit_plugins.combiners.temperature import fit_temperature
 from ensemblekit_plugins.numeric.classes import whole_vote
 
 
-@attrs.frozen(eq=False)
+# With slots, a `cached_property` would slow every attribute. What is cached is still not pickled.
+@attrs.frozen(eq=False, slots=False, getstate_setstate=True)
 class WeightedSum(ek.Model):
     members: tuple[ek.Model, ...]
     weights: Floats
