@@ -1,9 +1,11 @@
 """For writing compiled kernels, which release the GIL and cannot allocate. Importing this imports Numba."""
 
-from ensemblekit.kernels.compiling import helper, hot_loop, inline, kernel, macro, reduction
+from ensemblekit.kernels.compiling import cpu_has, helper, hot_loop, inline, kernel, macro, reduction
 from ensemblekit.kernels.instructions import (
     follow,
+    in_every_lane,
     instruction,
+    multiply_add,
     pointer,
     prefetch,
     reference,
@@ -14,13 +16,16 @@ from ensemblekit.kernels.sharing import parallel, share_of, share_out, shared
 from ensemblekit.threads import team
 
 __all__ = [
+    "cpu_has",
     "follow",
     "helper",
     "hot_loop",
+    "in_every_lane",
     "inline",
     "instruction",
     "kernel",
     "macro",
+    "multiply_add",
     "parallel",
     "pointer",
     "prefetch",

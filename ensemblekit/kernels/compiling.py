@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit, types
-from numba.core import cgutils, event
+from numba.core import cgutils, config, event
 from numba.core.caching import FunctionCache
-from numba.core.codegen import JITCodeLibrary
+from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
 from numba.core.compiler import Flags, compile_extra
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
@@ -19,6 +19,14 @@ from numba.extending import intrinsic
 Function = Callable[..., Any]
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _NOT_INHERITED = {"nopython": True, "fastmath": False, "forceinline": False}  # from the caller, that is
+
+
+@cache
+def cpu_has(feature: str) -> bool:
+    """Say whether kernels are compiled for a feature of the processor, as LLVM names it."""
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    # The usual way to try AVX2 on a newer machine names the processor, and lists no features.
+    return f"+{feature}" in features.split(",") or (feature, config.CPU_NAME) == ("avx2", "haswell")
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

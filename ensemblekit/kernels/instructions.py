@@ -43,6 +43,20 @@ def instruction(signature: Callable[..., Any]) -> Callable[[Function], Function]
     return declare
 
 
+def in_every_lane(builder: Any, value: Any, lanes: int) -> Any:
+    """Within an instruction, return a vector of copies of a number."""
+    lane = ir.IntType(32)
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, lane(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(lane, lanes)(None))
+
+
+@instruction(lambda *_: types.float64(*[types.float64] * 3))
+def multiply_add(builder: Any, *terms: Any) -> Any:
+    """Return a * b + c, in one step if the processor can."""
+    kind = ir.FunctionType(terms[0].type, [terms[0].type] * 3)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.f64"), terms)
+
+
 @instruction(lambda array, index: types.void(array, types.int64))
 def prefetch(builder: Any, data: Any, index: Any) -> None:
     """Start loading a contiguous array's element, counted as if the array were flat."""

@@ -9,6 +9,7 @@ from numba.core import cgutils
 
 from ensemblekit.kernels import (
     hot_loop,
+    in_every_lane,
     inline,
     instruction,
     kernel,
@@ -16,11 +17,9 @@ from ensemblekit.kernels import (
     share_of,
     share_out,
     shared,
-    stack_ints,
 )
-from ensemblekit.trees.column_kernels import count_below, read_column
+from ensemblekit.trees.column_kernels import BLOCK, count_below, new_reader, read_column
 
-BLOCK = 256
 RANKS = 256
 PLANE = np.dtype([("feature", np.int64), ("first_category", np.int64), ("thresholds", np.int64)])
 STEP = np.dtype(
@@ -41,12 +40,6 @@ class Program(NamedTuple):
 
 
 @hot_loop
-def _write_ranks(column: Any, ranks: Any, count: int, codes: Any) -> None:
-    for i in range(count):
-        codes[i] = ranks[i] | 255 * (column[i] != column[i])
-
-
-@hot_loop
 def _write_flags(column: Any, first_category: int, count: int, codes: Any) -> None:
     for i in range(count):
         bit = column[i] - first_category
@@ -55,16 +48,12 @@ def _write_flags(column: Any, first_category: int, count: int, codes: Any) -> No
 
 
 @inline
-def _encode(table: Any, program: Any, first: int, count: int, column: Any, codes: Any) -> None:
-    ranks, loaded = pointer(stack_ints(BLOCK), 0), -1
+def _encode(reader: Any, program: Any, first: int, count: int, codes: Any) -> None:
     for p in range(len(program.planes)):
         plane, own = program.planes[p], pointer(codes, p * BLOCK)
-        if plane.feature != loaded:
-            read_column(table, plane.feature, first, count, column)
-            loaded = plane.feature
+        column = read_column(reader, plane.feature, first, count)
         if plane.first_category < 0:
-            count_below(pointer(program.thresholds, p * RANKS), plane.thresholds, column, count, ranks)
-            _write_ranks(column, ranks, count, own)
+            count_below(pointer(program.thresholds, p * RANKS), plane.thresholds, column, count, 0, 255, own)
         else:
             _write_flags(column, plane.first_category, count, own)
 
@@ -83,17 +72,16 @@ def _take_steps(builder: Any, labels: Any, codes: Any, steps: Any, count: Any) -
     with cgutils.for_range(builder, count) as loop:
         step = builder.bitcast(builder.gep(steps, [loop.index]), byte.as_pointer())
 
-        def in_every_lane(field: str) -> Any:
+        def spread(field: str) -> Any:
             value = builder.load(builder.gep(step, [int32(STEP.fields[field][1])]))  # type: ignore[index]
-            first = builder.insert_element(lanes(ir.Undefined), value, int32(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(int32, BLOCK)(None))
+            return in_every_lane(builder, value, BLOCK)
 
         plane = builder.zext(builder.load(builder.bitcast(step, int32.as_pointer())), ir.IntType(64))
         code = builder.load(builder.gep(builder.bitcast(codes, lanes.as_pointer()), [plane]), align=1)
-        code = builder.and_(builder.add(code, in_every_lane("shift")), in_every_lane("mask"))
-        passes, before = builder.icmp_unsigned(">", code, in_every_lane("cut")), builder.load(held)
-        moves = builder.and_(passes, builder.icmp_unsigned("==", before, in_every_lane("source")))
-        builder.store(builder.select(moves, in_every_lane("destination"), before), held)
+        code = builder.and_(builder.add(code, spread("shift")), spread("mask"))
+        passes, before = builder.icmp_unsigned(">", code, spread("cut")), builder.load(held)
+        moves = builder.and_(passes, builder.icmp_unsigned("==", before, spread("source")))
+        builder.store(builder.select(moves, spread("destination"), before), held)
     builder.store(builder.load(held), builder.bitcast(labels, lanes.as_pointer()), align=1)
 
 
@@ -108,11 +96,11 @@ def _run_share(
     share: int, shares: int, table: Any, program: Any, all_codes: Any, all_totals: Any, out: Any
 ) -> None:
     codes, totals = all_codes[share], all_totals[share]
-    labels = codes[len(codes) - 1]
+    labels, reader = codes[len(codes) - 1], new_reader(table)
     start, end = share_of(len(out), share, shares)
     for first in range(start, end, BLOCK):
         count = min(BLOCK, end - first)
-        _encode(table, program, first, count, pointer(totals[len(totals) - 1], 0), codes)
+        _encode(reader, program, first, count, codes)
         for k in range(len(program.base)):
             for i in range(BLOCK):
                 totals[k, i] = program.base[k]

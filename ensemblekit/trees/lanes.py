@@ -12,8 +12,9 @@ import numpy as np
 from ensemblekit.arrays import Array, Floats, Ints
 from ensemblekit.table import Table
 from ensemblekit.threads import team
+from ensemblekit.trees.column_kernels import BLOCK
 from ensemblekit.trees.format import LEAF, NUMERIC
-from ensemblekit.trees.lane_kernels import BLOCK, PLANE, RANKS, STEP, Program, run_lanes
+from ensemblekit.trees.lane_kernels import PLANE, RANKS, STEP, Program, run_lanes
 
 _MOST_LEAVES = 256
 _MOST_STEPS_PER_TREE = 600  # about where walking becomes faster
@@ -26,7 +27,7 @@ class LanePredictor:
     def predict(self, table: Table, out: Floats) -> None:
         board, shares = team(min(len(out) // 64, len(out) * len(self.program.steps) >> 19))
         codes = np.empty((shares, len(self.program.planes) + 1, BLOCK), np.uint8)
-        totals = np.empty((shares, out.shape[1] + 1, BLOCK))
+        totals = np.empty((shares, out.shape[1], BLOCK))
         run_lanes(board, shares, (table.flat(), self.program, codes, totals, out))
 
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ensemblekit.arrays import Floats
+from ensemblekit.arrays import Array, Floats
 from ensemblekit.errors import DataError
 from ensemblekit.table import Table
 from ensemblekit.threads import team
-from ensemblekit.trees.walk_kernels import walk
+from ensemblekit.trees.walk_kernels import FORK, walk, write_forks
 
 if TYPE_CHECKING:
     from ensemblekit.trees.format import Trees
@@ -42,6 +42,11 @@ class Predictor:
 
         return pack(*self.arrays)
 
+    @cached_property
+    def forks(self) -> Array:
+        write_forks(self.arrays[0], forks := np.empty(len(self.arrays[0]), FORK))
+        return forks
+
     def predict(self, table: Table) -> Floats:
         if table.columns is not None:
             table = Table.of(table.matrix())
@@ -54,5 +59,5 @@ class Predictor:
         if suits_lanes and self.asked >= _PACKING and self.lanes:
             self.lanes.predict(table, out)
         else:
-            walk(*team(min(rows, work >> 11)), *table.flat(), *self.arrays, out)
+            walk(*team(min(rows, work >> 11)), *table.flat(), self.forks, *self.arrays, out)
         return out

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ensemblekit.kernels import (
+    helper,
     hot_loop,
     inline,
     kernel,
@@ -18,7 +19,10 @@ from ensemblekit.kernels import (
 )
 
 _WALKS = 256  # pairs of a row and a tree in flight
+_LEVELS = 4  # steps between looks at which walks have ended
 _BLOCK = 16_384  # rows that go through one tree before the next, which keeps a large tree in cache
+# A node as a walk wants it. A leaf leads to itself, and a split on categories has NaN for a threshold.
+FORK = np.dtype([("threshold", np.float64), ("feature", np.uint32), ("left", np.uint32)])
 
 
 @inline
@@ -29,31 +33,47 @@ def in_set(sets: Any, start: int, code: float) -> Any:
     return (own[1 + (int(code) >> 5)] >> (int(code) & 31)) & 1 == 1
 
 
+@kernel
+def write_forks(nodes: Any, forks: Any) -> None:
+    for k in range(len(nodes)):
+        node, fork = nodes[k], forks[k]
+        threshold = node.threshold if node.categories < 0 else np.nan
+        fork.threshold = np.inf if node.feature < 0 else threshold
+        fork.feature, fork.left = max(node.feature, 0), k + node.left * (node.feature >= 0)
+
+
+@helper
+def _goes_right(node: Any, sets: Any, value: float) -> Any:
+    """Decide what a threshold cannot: for a gap, or among categories."""
+    if node.feature < 0:
+        return 0
+    return 1 - in_set(sets, node.categories, value) if node.categories >= 0 else 1 - node.gaps_left
+
+
 @hot_loop
 def _descend(
-    values: Any, column_step: int, nodes: Any, sets: Any, at: Any, row_start: Any, walks: int
+    values: Any, column_step: int, forks: Any, nodes: Any, sets: Any, ends: Any, row_start: Any, walks: int
 ) -> None:
-    """Move every walk to its leaf, a level at a time. A branch on the side taken would be mispredicted."""
-    live = pointer(stack_ints(_WALKS), 0)
+    """Move each walk in `ends` from its root to its leaf, with no branch on the side taken."""
+    live, at = pointer(stack_ints(_WALKS), 0), pointer(stack_ints(_WALKS), 0)
     for k in range(walks):
-        live[k] = k
+        live[k], at[k] = k, ends[k]
     while walks:
+        for _ in range(_LEVELS):
+            for k in range(walks):
+                here = np.uint64(at[k])
+                fork = forks[here]
+                value = values[row_start[k] + fork.feature * column_step]
+                right = np.int64(value > fork.threshold)
+                if np.isnan(value) | np.isnan(fork.threshold):
+                    right = _goes_right(nodes[here], sets, value)
+                at[k] = child = fork.left + right
+                prefetch(forks, child)
         kept: Any = 0
         for k in range(walks):
-            walk = live[k]
-            here = at[walk]
-            node = nodes[np.uint64(here)]
-            inner = ~(np.int64(node.feature) >> 63)  # all ones, or in a leaf zero
-            value = values[row_start[walk] + (node.feature & inner) * column_step]
-            right = np.int64(value > node.threshold)
-            if node.categories >= 0:
-                right = 1 - in_set(sets, node.categories, value)
-            elif value != value:
-                right = 1 - node.gaps_left
-            at[walk] = here = here + ((node.left + right) & inner)
-            prefetch(nodes, here)
-            live[kept] = walk
-            kept -= inner
+            place, walk = at[k], live[k]
+            ends[walk], live[kept], at[kept], row_start[kept] = place, walk, place, row_start[k]
+            kept += forks[np.uint64(place)].left != place
         walks = kept
 
 
@@ -65,6 +85,7 @@ def _walk_share(
     rows: Any,
     row_step: int,
     column_step: int,
+    forks: Any,
     nodes: Any,
     sets: Any,
     roots: Any,
@@ -90,7 +111,7 @@ def _walk_share(
                         row, walk = np.int64(i) + first, np.uint64(t * count) + i
                         at[walk] = roots[first_tree + t]
                         row_start[walk] = (rows[np.uint64(row)] if len(rows) else row) * row_step
-                _descend(pointer(values, 0), column_step, nodes, sets, at, row_start, trees * count)
+                _descend(pointer(values, 0), column_step, forks, nodes, sets, at, row_start, trees * count)
                 for t in range(trees):
                     output = np.uint64(first_output[first_tree + t])
                     for i in range(np.uint64(count)):
@@ -110,6 +131,7 @@ def walk(
     rows: Any,
     row_step: int,
     column_step: int,
+    forks: Any,
     nodes: Any,
     sets: Any,
     roots: Any,
@@ -121,7 +143,7 @@ def walk(
     """Write each row's sum of leaves. The arguments come one by one, which is fastest for a single row."""
     table, trees = (
         (values, rows, row_step, column_step),
-        (nodes, sets, roots, first_output, leaf_values, base),
+        (forks, nodes, sets, roots, first_output, leaf_values, base),
     )
     share_out(board, shares, _walk_share(table + trees + (out,)))
 

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from ensemblekit import is_unweighted
-from ensemblekit.kernels import inline, kernel, parallel, pointer, reduction, share_of
+from ensemblekit.kernels import inline, kernel, multiply_add, parallel, pointer, reduction, share_of
 
 CHUNK = 512
+_ROUNDER = 1.5 * 2**52
 
 
 @inline
 def _exp_of_negative(x: float) -> Any:
     """exp(x) for x <= 0, to about 1e-14. Unlike the C library's, it vectorises."""
     x = max(x, -700.0)
-    power = np.floor(x * 1.4426950408889634 + 0.5)
-    r = x - power * 0.6931471805599453
+    shifted = multiply_add(x, 1.4426950408889634, _ROUNDER)  # its low bits hold the nearest power of two
+    r = multiply_add(_ROUNDER - shifted, 0.6931471805599453, x)
     series = 1 / 39916800
     for coefficient in (
         1 / 3628800,
@@ -34,8 +35,8 @@ def _exp_of_negative(x: float) -> Any:
         1.0,
         1.0,
     ):
-        series = series * r + coefficient
-    return series * np.int64((np.int64(np.int32(power)) + 1023) << 52).view(np.float64)
+        series = multiply_add(series, r, coefficient)
+    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
 
 
 @inline
@@ -44,7 +45,7 @@ def _log_of_one_plus(x: float) -> float:
     z = x / (2 + x)
     series = 1 / 19
     for coefficient in (1 / 17, 1 / 15, 1 / 13, 1 / 11, 1 / 9, 1 / 7, 1 / 5, 1 / 3, 1.0):
-        series = series * (z * z) + coefficient
+        series = multiply_add(series, z * z, coefficient)
     return 2 * z * series
 
 

@@ -8,7 +8,13 @@ from ensemblekit.kernels import inline, kernel, parallel, pointer, share_of
 from ensemblekit.trees import LEAF, NUMERIC
 from ensemblekit_plugins.learners.tree.binning_kernels import midpoint
 from ensemblekit_plugins.learners.tree.gain_kernels import bounded_mean
-from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, SQUARED, TWO_CLASSES, weight_in
+from ensemblekit_plugins.learners.tree.layout_kernels import (
+    GRADIENTS,
+    SQUARED,
+    TWO_CLASSES,
+    has_bit,
+    weight_in,
+)
 
 
 @inline
@@ -27,6 +33,14 @@ def _write_values(rules: Any, growth: Any, node: Any, sums: Any, root: Any, valu
         if rules.target == TWO_CLASSES:  # one less the other would round a small probability away
             is_free = values[0] == value / weight
             values[0], values[1] = (weight - value) / weight if is_free else 1 - values[0], values[0]
+
+
+@inline
+def _write_set(bits: Any, bins: int, words: Any) -> None:
+    """Each category is one less than its bin."""
+    for word in range((bins + 30) >> 5):
+        top = has_bit(bits, 32 * word + 32) if 32 * word + 32 < bins else 0
+        words[word] = (bits[word >> 1] >> (32 * (word & 1) + 1)) & 0x7FFFFFFF | top << 31
 
 
 @kernel
@@ -59,8 +73,9 @@ def export_trees(
                 )
                 if column.categorical:
                     out.categories, sets[words_used] = words_used, (column.bins + 30) >> 5
-                    for word in range(sets[words_used]):
-                        sets[words_used + 1 + word] = grown.sets[tree, index, word]
+                    _write_set(
+                        pointer(grown.sets[tree, index], 0), column.bins, pointer(sets, words_used + 1)
+                    )
                     words_used += 1 + sets[words_used]
                 elif node.next:
                     out.threshold = midpoint(

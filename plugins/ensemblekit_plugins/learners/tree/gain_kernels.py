@@ -10,26 +10,44 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.kernels import helper, hot_loop, inline, pointer, reduction
+from ensemblekit.kernels import cpu_has, helper, hot_loop, inline, pointer, reduction
 from ensemblekit_plugins.learners.tree.layout_kernels import ENTROPY, SQUARED, rows_in, weight_in
 
 NO_GAIN = -1.0
+_CONVERTS = cpu_has("avx512dq")
+_RUN = 16  # candidates that the vectorised loop takes at once
 
 
 @inline
 def _small_float(whole: int) -> Any:
     """Convert a whole number below 2^52. A plain conversion vectorises only on AVX-512."""
+    if _CONVERTS:
+        return np.float64(whole)
     return np.int64(whole | 0x4330000000000000).view(np.float64) - 2.0**52
 
 
 @inline
 def _large_float(whole: int) -> Any:
+    if _CONVERTS:
+        return np.float64(whole)
     high = np.int64(np.int64(np.uint64(whole) >> np.uint64(32)) ^ 0x4530000080000000).view(np.float64)
     return (
         high
         - (2.0**84 + 2.0**63 + 2.0**52)
         + np.int64(whole & 0xFFFFFFFF | 0x4330000000000000).view(np.float64)
     )
+
+
+@inline
+def _worth_rating(rules: Any, total: Any, sums: Any, without: Any, count: int) -> tuple[int, int]:
+    """Return whole runs of candidates, if possible, outside which one side has too few rows."""
+    fewest = rows_in(rules, without) + rules.min_leaf
+    most, first, length = rows_in(rules, without) + rows_in(rules, total) - rules.min_leaf, 0, _RUN
+    for k in range(_RUN - 1, count - 1, _RUN):
+        rows = sums[2 * k + 1] & ((1 << rules.count_bits) - 1)
+        first, length = first + _RUN * (rows < fewest), length + _RUN * (fewest <= rows) * (rows <= most)
+    length = min(length, count)
+    return min(first, count - length), length
 
 
 @hot_loop
@@ -39,14 +57,15 @@ def _pair_gains(
     """The usual case, with no branch: one output, squared error, and no constraint."""
     bits, mask = np.uint64(rules.count_bits), (1 << rules.count_bits) - 1
     value, weight = _large_float(total[0]), float(weight_in(rules, total)) + 2 * l2
-    fewest, most, lightest = rules.min_leaf, rows_in(rules, total) - rules.min_leaf, growth.min_weight + l2
+    fewest, lightest = rules.min_leaf, growth.min_weight + l2
+    spare = np.uint64(max(rows_in(rules, total) - 2 * fewest, 0))
     less_value, less_weight, top = without[0], without[1], np.float64(NO_GAIN).view(np.int64)
     for k in range(count):
         packed = sums[2 * k + 1] - less_weight
         a, x = _large_float(sums[2 * k] - less_value), _small_float(np.int64(np.uint64(packed) >> bits)) + l2
         y = weight - x
         gap = a * y - (value - a) * x
-        allowed = (packed & mask >= fewest) & (packed & mask <= most) & (min(x, y) >= lightest)
+        allowed = (np.uint64((packed & mask) - fewest) <= spare) & (min(x, y) >= lightest)
         gain = gap * gap / (x * y)
         gains[k] = np.float64(gain if allowed else NO_GAIN).view(np.int64)
         top = max(top, gains[k])  # gains order as their bits do, and a maximum of whole numbers vectorises
@@ -117,15 +136,17 @@ def best_gain(
     direction: int,
     l2: float,
     gains: Any,
+    least: float,
 ) -> tuple[float, int]:
     """Rate `count` candidates, whose left sums are `sums` less `without`.
 
-    Return the greatest gain, and what `gains` holds wherever a candidate reaches it.
+    Return the greatest gain and, unless that is below `least`, the first candidate that reaches it.
     """
-    width, weight = rules.width, float(weight_in(rules, total))
+    width, weight, first = rules.width, float(weight_in(rules, total)), 0
     bounded = direction != 0 or node.lower > -np.inf or node.upper < np.inf
     if width == 2 and rules.criterion == SQUARED and not bounded:
-        top = _pair_gains(rules, growth, total, sums, without, count, l2, gains)
+        first, count = _worth_rating(rules, total, sums, without, count)
+        top = _pair_gains(rules, growth, total, pointer(sums, 2 * first), without, count, l2, gains)
     else:
         top, previous = np.float64(NO_GAIN).view(np.int64), 0
         for k in range(count):
@@ -154,4 +175,7 @@ def best_gain(
         if l2 > 0:  # two leaves pay the penalty where one did
             for k in range(width - 1):
                 gain -= float(total[k]) ** 2 * (1 / (weight + growth.l2) - 1 / (weight + 2 * l2))
-    return gain, top
+    chosen = count
+    for k in range(0 if gain < least else count):  # with no early way out, this vectorises
+        chosen = min(chosen, k if gains[k] == top else count)
+    return gain, first + chosen

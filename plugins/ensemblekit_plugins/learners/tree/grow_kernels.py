@@ -16,6 +16,7 @@ from ensemblekit.kernels import (
     stack_ints,
     take_next,
 )
+from ensemblekit_plugins.learners.tree.divide_kernels import divide_shards, list_shards, name_leaves
 from ensemblekit_plugins.learners.tree.gain_kernels import NO_GAIN, bounded_mean
 from ensemblekit_plugins.learners.tree.histogram_kernels import add_up, gather
 from ensemblekit_plugins.learners.tree.layout_kernels import (
@@ -33,7 +34,7 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
     rows_in,
     weight_in,
 )
-from ensemblekit_plugins.learners.tree.row_kernels import divide_shards, load, name_leaves
+from ensemblekit_plugins.learners.tree.row_kernels import load
 from ensemblekit_plugins.learners.tree.search_kernels import search_by_histogram, search_directly
 
 _SHARD = 8192  # the fewest rows that are worth a thread's dividing them
@@ -115,6 +116,7 @@ def _make_children(rules: Any, tree: Any, index: int, direction: int) -> None:
         if direction:
             weight = weight_in(rules, tree.sums[each]) + tree.growth.l2
             middle += bounded_mean(node, float(tree.sums[each, 0]), weight) / 2
+    tree.nodes[left].mask, tree.nodes[left + 1].mask = node.mask, (left + 1) >> 1
     if direction:  # nothing below the lesser child may ever exceed anything below the greater
         tree.nodes[left + (direction < 0)].upper = tree.nodes[left + (direction > 0)].lower = middle
 
@@ -133,13 +135,27 @@ def _release_slot(tree: Any, work: Any, node: int) -> None:
 
 
 @inline
+def _find_slot(rules: Any, tree: Any, work: Any) -> Any:
+    """Say whether a slot is free. Under a limit on leaves, the node last in line gives up its own."""
+    if rules.best_first and not tree.growth.free_slots:
+        nodes, last = tree.nodes, -1
+        for place in range(tree.growth.waiting):
+            node = work.lists[FRONTIER, place]
+            if nodes[node].slot >= 0 and (last < 0 or _sooner(rules, nodes, last, node)):
+                last = node
+        if last >= 0:
+            _release_slot(tree, work, last)
+    return tree.growth.free_slots > 0
+
+
+@inline
 def _start(rules: Any, data: Any, tree: Any, work: Any) -> None:
-    growth, root, builders = tree.growth, tree.nodes[0], len(work.scratch)
-    growth.nodes, growth.waiting, growth.stamp, growth.free_slots = 1, 0, 1, len(work.histograms) - builders
+    growth, root = tree.growth, tree.nodes[0]
+    growth.nodes, growth.waiting, growth.stamp, growth.free_slots, root.mask = 1, 0, 1, len(work.slots), 0
     root.left, root.depth, root.slot, root.gain, root.lower, root.upper = 0, 0, -1, NO_GAIN, -np.inf, np.inf
     fill(tree.sums[0], rules.width, 0)
     for k in range(growth.free_slots):
-        work.lists[FREE, k] = len(work.histograms) - 1 - k
+        work.lists[FREE, k] = len(work.slots) - 1 - k
     for index in range(len(data.position)):
         work.lists[DRAWN, index] = work.lists[DRAWN + 1, index] = data.position[index] >= 0
         if data.position[index] >= 0:
@@ -151,7 +167,7 @@ def _grow_tree(context: Any, count: int) -> None:
     rules, data, tree, work = follow(context)
     growth, nodes, heap = tree.growth, tree.nodes, pointer(work.lists[FRONTIER], 0)
     _start(rules, data, tree, work)
-    pair, wanted = (np.int64(0), np.int64(0)), (True, False)
+    parent, pair, wanted = -1, (np.int64(0), np.int64(0)), (True, False)
     by_histogram = growth.free_slots > 0 and count >= rules.direct_below
     if not by_histogram:
         gather(rules, growth, work.stats, pointer(work.rows, 0), count, work.gathered)
@@ -159,12 +175,14 @@ def _grow_tree(context: Any, count: int) -> None:
     while True:
         if by_histogram:
             _take_slot(tree, work, pair[0])
-            search_by_histogram(context, pair, wanted, count)
+            search_by_histogram(context, pair, wanted, count, parent if rules.masked else -1)
         if pair[0] == 0:
             wanted = (_may_split(rules, tree, work, pair[0]), False)
         for side in range(1 + (pair[0] > 0)):
             node = pair[side]
             if wanted[side] and (not by_histogram or (nodes[node].gain < 0 and rules.tried < rules.allowed)):
+                if rules.masked and side:
+                    share_out(work.board, growth.shards, list_shards((context, node)))
                 search_directly(context, node)
             if wanted[side] and nodes[node].gain >= 0:
                 _push(rules, nodes, heap, growth.waiting, node)
@@ -177,13 +195,16 @@ def _grow_tree(context: Any, count: int) -> None:
         growth.waiting -= 1
         parent = _pop(rules, nodes, heap, growth.waiting)
         _make_children(rules, tree, parent, data.direction[nodes[parent].column])
-        shares = growth.shards if rows_in(rules, tree.sums[parent]) >= _SHARD // 2 else 1
-        share_out(work.board, shares, divide_shards((context, parent)))
         left = np.int64(nodes[parent].left)
         smaller = left + (rows_in(rules, tree.sums[left]) > rows_in(rules, tree.sums[left + 1]))
         pair, count = (smaller, 2 * left + 1 - smaller), rows_in(rules, tree.sums[smaller])
+        if not rules.masked:
+            shares = growth.shards if rows_in(rules, tree.sums[parent]) >= _SHARD // 2 else 1
+            share_out(work.board, shares, divide_shards((context, parent, 0)))
         wanted = _may_split(rules, tree, work, pair[0]), _may_split(rules, tree, work, pair[1])
-        by_histogram = nodes[parent].slot >= 0 and growth.free_slots > 0 and (wanted[0] or wanted[1])
+        by_histogram = nodes[parent].slot >= 0 and (wanted[0] or wanted[1]) and _find_slot(rules, tree, work)
+        if rules.masked and not by_histogram:
+            share_out(work.board, growth.shards, divide_shards((context, parent, smaller * wanted[0])))
         if by_histogram:
             nodes[pair[1]].slot, nodes[parent].slot = nodes[parent].slot, -1
         _release_slot(tree, work, parent)
@@ -228,7 +249,10 @@ def _grow_lane(
             spaces.rows[lane],
             spaces.spans[lane],
             pointer(spaces.gathered[lane], 0),
-            spaces.histograms[lane],
+            spaces.present,
+            spaces.masks[lane],
+            spaces.built[lane],
+            spaces.slots[lane],
             spaces.lists[lane],
             spaces.scratch[lane],
             pointer(spaces.small_leaves[lane], 0),
@@ -238,8 +262,11 @@ def _grow_lane(
         if not load(rules, tree.growth, source, output, work, in_place):
             take_next(tally, 1)
             return
-        _grow_tree(reference((rules, data, tree, work)), source.size)
-        share_out(board, tree.growth.shards, name_leaves((source, tree, work, output, leaves)))
+        context, first = reference((rules, data, tree, work)), output * source.size
+        _grow_tree(context, source.size)
+        name_leaves(
+            context, source.ids, pointer(leaves[0], first), pointer(leaves[1], first), leaves[0].size > 0
+        )
 
 
 @kernel

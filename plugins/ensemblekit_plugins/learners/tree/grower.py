@@ -109,7 +109,7 @@ def _export(
 ) -> ek.Trees:
     nodes, values = np.empty(size, NODE), np.empty((size, outputs // space.trees))
     statistics, roots = np.empty((size, 2)), np.empty(space.trees + 1, np.int64)
-    room = np.empty(size // 2 * (space.words + 1) if space.words else 0, np.uint32)
+    room = np.empty(size // 2 * (2 * space.words + 1) if space.words else 0, np.uint32)
     sets = room[: export_trees(space.rules, space.data, grown, nodes, values, statistics, roots, room)].copy()
     return ek.Trees(
         nodes, values, statistics, roots, np.arange(space.trees), sets, np.zeros(outputs), features

@@ -21,14 +21,16 @@ def _record(ints: str, floats: str = "", size: type = np.int64) -> np.dtype[Any]
     return np.dtype(fields, align=True)
 
 
-# `place` is the column's row in `narrow` or `wide`. In a bundle, `usual` is its commonest bin, which has no
-# code, and its others, from `lowest` up, have the codes from `first_code` up. Otherwise `usual` is -1.
-COLUMN = _record("bins categorical wide place usual lowest first_code", size=np.int32)
-UNIT = _record("bins start first_member last_member")
-# A job sees `allowed` columns, of which a node tries `tried`. All the units together have `bins` bins.
+# `place` is the row of `narrow` or `wide` that holds the column, and `start` its first bin in a slot. If it
+# shares that row, `decoder` is its row in `decoders`, or else -1. `usual` is its commonest bin, if known.
+COLUMN = _record("bins categorical wide place start decoder usual", size=np.int32)
+UNIT = _record("codes start first_member last_member")
+# Rows of a decoder: each code's bin; the codes outside the usual bin, by bin; and where each bin's end.
+BIN_OF, BY_BIN, ENDS = range(3)
+# A job sees `allowed` columns, of which a node tries `tried`. A node's histograms take `bins` steps to read.
 RULES = _record(
     "target criterion width count_bits max_depth max_leaves best_first min_leaf min_category random "
-    "allowed tried bins direct_below",
+    "allowed tried bins direct_below masked",
     "l2 min_weight max_step centre",
 )
 # One tree's state. Multiplying by `value_scale` or `weight_scale` gives the units of the sums, as `l2` and
@@ -36,10 +38,9 @@ RULES = _record(
 GROWTH = _record("seed nodes shards waiting free_slots stamp", "value_scale weight_scale l2 min_weight noise")
 # A node, and the best split found for it. `left` is 0 in a leaf. Bins up to `cut` go left, and `next` is the
 # first occupied one above. `lower` and `upper` bound its value under monotone constraints.
-NODE = _record("left depth slot column cut next gaps_left tie", "gain lower upper", np.int32)
-RESERVED = (
-    8  # spare nodes per thread, for its two best splits so far; the rest are padding between cache lines
-)
+NODE = _record("left depth slot mask column cut next gaps_left tie", "gain lower upper", np.int32)
+RESERVED = 8  # spare nodes per thread: its two best splits so far, and padding between cache lines
+OVERRUN = 128  # how far past the end of a list, or a table's bytes, a loop may look ahead or scribble
 
 
 class Data(NamedTuple):
@@ -49,6 +50,7 @@ class Data(NamedTuple):
     narrow: Any
     wide: Any
     by_row: Any
+    decoders: Any
     lows: Any
     highs: Any
     position: Any  # of each column among those that the job sees, or -1
@@ -80,7 +82,7 @@ class Grown(NamedTuple):
     nodes: Any
     sums: Any  # (nodes, width)
     left_sums: Any
-    sets: Any  # (nodes, words): the categories that go left, 32 to a word
+    sets: Any  # (nodes, words): a bit for each bin of categories that goes left
 
 
 class Work(NamedTuple):
@@ -93,7 +95,10 @@ class Work(NamedTuple):
     rows: Any  # uint32: a node's rows lie together, in order, within each shard; then as many spare
     spans: Any  # (shards, nodes, 2): where
     gathered: Any  # the stats of a node that is searched directly
-    histograms: Any  # one for each thread to build in, then the slots, which are cumulative
+    present: Any  # if `masked`, the job's rows as bits
+    masks: Any  # (leaves, words): if `masked`, each leaf's rows as bits; they are listed only when needed
+    built: Any  # for each thread, a histogram of every unit
+    slots: Any  # for some nodes, a cumulative histogram of every column
     lists: Any  # (5, length): see below
     scratch: Any  # (threads, SCRATCH_ROWS, length)
     small_leaves: Any  # each row's leaf, on its way to the job's own order
@@ -127,6 +132,11 @@ def weight_in(rules: Any, sums: Any) -> Any:
 @inline
 def spare_rows(work: Any, start: int) -> Any:
     return pointer(work.rows, len(work.rows) // 2 + start)
+
+
+@inline
+def has_bit(words: Any, bit: int) -> Any:
+    return (words[bit >> 6] >> (bit & 63)) & 1
 
 
 @inline

@@ -1,4 +1,4 @@
-"""Passes over a tree's rows: loading them, dividing them between children, and naming their leaves."""
+"""Load a tree's rows, and choose the scales of its sums."""
 
 import math
 from typing import Any
@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from ensemblekit.kernels import (
-    follow,
     helper,
-    hot_loop,
     inline,
     pointer,
     reduction,
@@ -16,7 +14,7 @@ from ensemblekit.kernels import (
     share_out,
     shared,
 )
-from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, NUMBERS, copy, spare_rows
+from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, NUMBERS, copy
 
 CHUNK = 2048  # rows summed together when scales are chosen; fixed, so that the sums do not depend on threads
 
@@ -120,69 +118,3 @@ def load(rules: Any, growth: Any, source: Any, output: int, work: Any, in_place:
     elif rules.target == NUMBERS:  # rounding may add one unit to each row's weight
         growth.value_scale = _scale_for(moment + size / growth.weight_scale, 61)
     return size + weight + (moment if rules.target == NUMBERS else 0.0) < np.inf
-
-
-@hot_loop
-def _divide(
-    codes: Any, node: Any, categories: Any, categorical: bool, rows: Any, spare: Any, count: int
-) -> int:
-    """Move the rows that go left to the front, keeping both sides in order. Return how many they are."""
-    lowest, kept, moved = 1 - node.gaps_left, 0, 0
-    span = np.uint64(node.cut - lowest)
-    for k in range(count):
-        row = rows[k]
-        code: Any = np.int64(codes[row])
-        if categorical:
-            goes_left = (categories[max(code - 1, 0) >> 5] >> ((code - 1) & 31)) & (code > 0)
-        else:
-            goes_left = np.int64(np.uint64(code - lowest) <= span)
-        rows[kept] = spare[moved] = row  # both, since a branch here would be mispredicted half the time
-        kept, moved = kept + goes_left, moved + 1 - goes_left
-    copy(spare, pointer(rows, kept), moved)
-    return kept
-
-
-@shared
-def divide_shards(share: int, shares: int, context: Any, index: int) -> None:
-    _, data, tree, work = follow(context)
-    node = tree.nodes[index]
-    column, categories = data.columns[node.column], pointer(tree.sets, index * tree.sets.shape[1])
-    place, categorical = column.place * data.narrow.shape[1], column.categorical != 0
-    for shard in range(*share_of(tree.growth.shards, share, shares)):
-        spans = work.spans[shard]
-        start, end = spans[index, 0], spans[index, 1]
-        rows, spare = pointer(work.rows, start), spare_rows(work, spans[0, 0])
-        if column.wide:
-            middle = start + _divide(
-                pointer(data.wide, place), node, categories, categorical, rows, spare, end - start
-            )
-        else:
-            middle = start + _divide(
-                pointer(data.narrow, place), node, categories, categorical, rows, spare, end - start
-            )
-        spans[node.left, 0], spans[node.left, 1] = start, middle
-        spans[node.left + 1, 0], spans[node.left + 1, 1] = middle, end
-
-
-@helper
-def _write_leaves(tree: Any, work: Any, shard: int, ids: Any, by_id: Any, leaves: Any) -> None:
-    spans, rows = work.spans[shard], pointer(work.rows, 0)
-    for node in range(tree.growth.nodes):
-        if tree.nodes[node].left == 0:
-            for k in range(spans[node, 0], spans[node, 1]):
-                by_id[rows[k]] = node
-    if len(ids):
-        for k in range(spans[0, 0], spans[0, 1]):
-            leaves[k] = by_id[pointer(ids, 0)[k]]
-
-
-@shared
-def name_leaves(shard: int, shards: int, source: Any, tree: Any, work: Any, output: int, leaves: Any) -> None:
-    """Write each row's leaf, in bytes if `leaves[0]` has room for them, since those stay in cache."""
-    ids, start = source.ids, output * source.size
-    if leaves[0].size:
-        small = pointer(leaves[0], start)
-        _write_leaves(tree, work, shard, ids, pointer(work.small_leaves, 0) if len(ids) else small, small)
-    else:
-        large = pointer(leaves[1], start)
-        _write_leaves(tree, work, shard, ids, pointer(work.large_leaves, 0) if len(ids) else large, large)

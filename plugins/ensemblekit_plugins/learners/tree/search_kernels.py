@@ -17,6 +17,7 @@ from ensemblekit.kernels import (
     shared,
     stack_ints,
 )
+from ensemblekit_plugins.learners.tree.divide_kernels import divide_shard
 from ensemblekit_plugins.learners.tree.gain_kernels import NO_GAIN
 from ensemblekit_plugins.learners.tree.histogram_kernels import (
     accumulate,
@@ -90,7 +91,7 @@ def _start_search(rules: Any, tree: Any, work: Any, node: int, share: int, side:
 def _search_column(search: Any, data: Any, index: int, sums: Any, codes: Any, count: int) -> None:
     column = data.columns[index]
     if column.categorical:
-        search_categories(search, index, sums, codes, count, (column.bins + 30) >> 5)
+        search_categories(search, index, sums, codes, count, column.bins)
     else:
         start = index * data.lows.shape[1]
         lows, highs = pointer(data.lows, start), pointer(data.highs, start)
@@ -168,9 +169,9 @@ def _build(share: int, shares: int, context: Any, node: int, by_rows: bool) -> N
     width, units, packed = rules.width, data.units, data.by_row.shape[1]
     first_unit, last_unit = (0, len(units)) if by_rows else share_of(len(units), share, shares)
     first_shard, last_shard = (share, share + 1) if by_rows else (0, tree.growth.shards)
-    histogram, entries = pointer(work.histograms[share], 0), pointer(stack_ints(_BUFFER), 0)
+    histogram, entries = pointer(work.built[share], 0), pointer(stack_ints(_BUFFER), 0)
     for u in range(first_unit, last_unit):
-        fill(pointer(histogram, width * units[u].start), width * units[u].bins, 0)
+        fill(pointer(histogram, width * units[u].start), width * units[u].codes, 0)
     block = _BUFFER // entry_size(rules)
     for shard in range(first_shard, last_shard):
         end = work.spans[shard, node, 1]
@@ -189,8 +190,26 @@ def _build(share: int, shares: int, context: Any, node: int, by_rows: bool) -> N
 
 
 @shared
-def _build_share(share: int, shares: int, context: Any, node: int, by_rows: bool) -> None:
-    _build(share, shares, context, node, by_rows)
+def _build_share(share: int, shares: int, context: Any, node: int, by_rows: bool, parent: int) -> None:
+    if parent >= 0:
+        divide_shard(context, share, parent, node)
+    if by_rows or node == 0:  # otherwise each thread builds just what it will search, with no wait between
+        _build(share, shares, context, node, by_rows)
+
+
+@inline
+def _add_times(sums: Any, more: Any, count: int, sign: int) -> None:
+    for k in range(count):
+        sums[k] += sign * more[k]
+
+
+@inline
+def _has_enough_unusual(rules: Any, column: Any, sums: Any, total: Any) -> Any:
+    """One side of any split lacks the usual bin."""
+    if column.usual < 0:
+        return True
+    before = rows_in(rules, pointer(sums, 2 * column.usual - 2)) if column.usual else 0
+    return rows_in(rules, total) - rows_in(rules, pointer(sums, 2 * column.usual)) + before >= rules.min_leaf
 
 
 @shared
@@ -204,54 +223,52 @@ def _search_built(share: int, shares: int, context: Any, pair: Any, wanted: Any,
         _start_search(rules, tree, work, pair[0], share, 0),
         _start_search(rules, tree, work, pair[1], share, 1),
     )
+    own = share % builders if builders else share
+    slots = pointer(work.slots[searches[0].node.slot], 0), pointer(work.slots[searches[1].node.slot], 0)
     for u in range(*share_of(len(units), share, shares)):
-        start, bins = width * units[u].start, units[u].bins
-        built = pointer(work.histograms[0 if builders else share], start)
-        for builder in range(1, builders):
-            more = pointer(work.histograms[builder], start)
-            for k in range(width * bins):
-                built[k] += more[k]
-        smaller = pointer(work.histograms[searches[0].node.slot], start)
-        accumulate(width, bins, built, smaller)
-        if pair[1] != pair[0] and wanted[1]:
-            larger = pointer(work.histograms[searches[1].node.slot], start)
-            for k in range(width * bins):
-                larger[k] -= smaller[k]
-        for side in range(2):
-            search = searches[side]
-            for m in range(units[u].first_member, units[u].last_member if wanted[side] else 0):
-                index = data.members[m]
-                if work.lists[DRAWN + side, index] < tree.growth.stamp:
-                    continue
-                column, sums = data.columns[index], pointer(work.histograms[search.node.slot], start)
-                if column.usual >= 0:
-                    before = pointer(sums, 2 * column.first_code - 2)
-                    after = pointer(before, 2 * (column.bins - column.lowest - 1))
-                    if rows_in(rules, after) - rows_in(rules, before) < rules.min_leaf:
-                        continue
-                    unbundle(column, sums, search.total, row(search, SUMS))
-                    sums = row(search, SUMS)
-                _search_column(search, data, index, sums, row(search, IDENTITY), column.bins)
+        built = pointer(work.built[own], width * units[u].start)
+        for other in range(builders):
+            if other != own:
+                _add_times(
+                    built, pointer(work.built[other], width * units[u].start), width * units[u].codes, 1
+                )
+        for m in range(units[u].first_member, units[u].last_member):
+            index = data.members[m]
+            column = data.columns[index]
+            smaller = pointer(slots[0], width * column.start)
+            if column.decoder >= 0:
+                unbundle(column, data.decoders, built, searches[0].total, row(searches[0], SUMS), smaller)
+            else:
+                accumulate(width, column.bins, built, smaller)
+            if wanted[1]:
+                _add_times(pointer(slots[1], width * column.start), smaller, width * column.bins, -1)
+            for side in range(2):
+                if wanted[side] and work.lists[DRAWN + side, index] >= tree.growth.stamp:
+                    search, sums = searches[side], pointer(slots[side], width * column.start)
+                    if _has_enough_unusual(rules, column, sums, search.total):
+                        _search_column(search, data, index, sums, row(search, IDENTITY), column.bins)
 
 
 @helper
-def search_by_histogram(context: Any, pair: Any, wanted: Any, count: int) -> None:
+def search_by_histogram(context: Any, pair: Any, wanted: Any, count: int, undivided: int) -> None:
     """Search those of two siblings that are `wanted`.
 
     The first has `count` rows, and the second the parent's slot. The root, given as both, is summed here.
+    Unless it is -1, `undivided` is their parent, whose rows are still to be divided, which saves a hand-off.
     """
     rules, data, tree, work = follow(context)
     growth, units = tree.growth, len(data.units)
     shares = max(1, min(work.threads, units, (rules.width * rules.bins + count * units) // _WORTH_A_THREAD))
     # Sharing by rows reads each row once, but leaves histograms to be merged.
-    by_rows = growth.shards > 1 and count * units > 16 * rules.width * rules.bins
+    by_rows = growth.shards > 1 and count * units > 8 * rules.width * rules.bins
     builders = growth.shards if by_rows else 0
-    if by_rows or pair[0] == 0:  # otherwise each thread builds just what it will search, with no wait between
-        share_out(work.board, builders or shares, _build_share((context, pair[0], by_rows)))
+    if by_rows or pair[0] == 0 or undivided >= 0:
+        task = _build_share((context, pair[0], by_rows, undivided))
+        share_out(work.board, growth.shards if by_rows or pair[0] else shares, task)
     if pair[0] == 0:
         for builder in range(builders or 1):
-            for k in range(rules.width * data.units[0].bins):
-                tree.sums[0, k % rules.width] += work.histograms[builder, k]
+            for k in range(rules.width * data.units[0].codes):
+                tree.sums[0, k % rules.width] += work.built[builder, k]
     if rules.tried < rules.allowed:
         growth.stamp += 1
         for side in range(2):

@@ -23,7 +23,7 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
 _CATEGORY_SMOOTHING = (
     10.0  # on gradients: weight added to each category when they are ordered, and to each side
 )
-_FEWEST = 10  # rows in a category: on gradients, or where a column has more than a word's worth of them
+_FEWEST = 10  # rows in a category: on gradients, or where a column has more than 32
 
 
 class Search(NamedTuple):
@@ -57,14 +57,6 @@ def _tie(search: Any, index: int) -> Any:
     return mix(rows_in(search.rules, search.total), index) >> 33
 
 
-@inline
-def _first_with(gains: Any, top: int) -> int:
-    k = 0
-    while gains[k] != top:
-        k += 1
-    return k
-
-
 @helper
 def search_numbers(
     search: Any, index: int, direction: int, sums: Any, codes: Any, count: int, lows: Any, highs: Any
@@ -84,12 +76,22 @@ def search_numbers(
     growth, total, candidates = search.growth, search.total, pointer(sums, width * first)
     for gaps_left in range(1 + has_gaps):
         without = row(search, ZEROS) if gaps_left else sums
-        gain, top = best_gain(
-            rules, growth, search.node, total, candidates, without, tried, direction, growth.l2, gains
+        gain, cut = best_gain(
+            rules,
+            growth,
+            search.node,
+            total,
+            candidates,
+            without,
+            tried,
+            direction,
+            growth.l2,
+            gains,
+            best.gain,
         )
         if gain < best.gain or not beats(gain, _tie(search, index), best):
             continue
-        cut = first + _first_with(gains, top)
+        cut += first
         if cut == 0:  # the gaps alone: the last candidate with them on the right is the same split
             continue
         left, following = pointer(sums, width * cut), cut + 1
@@ -164,7 +166,7 @@ def _list_categories(search: Any, index: int, sums: Any, count: int, fewest: int
 
 
 @helper
-def search_categories(search: Any, index: int, sums: Any, codes: Any, count: int, words: int) -> None:
+def search_categories(search: Any, index: int, sums: Any, codes: Any, count: int, bins: int) -> None:
     """Order the categories by their mean, and try each place in that order (Fisher 1958).
 
     The rest always ends up on the right, where categories that the node never saw go too.
@@ -173,7 +175,7 @@ def search_categories(search: Any, index: int, sums: Any, codes: Any, count: int
     ranked, ordered, gains = row(search, RANKED), row(search, SORTED), row(search, GAINS)
     width, rest = rules.width, pointer(ordered, rules.width * count)
     smoothing = _CATEGORY_SMOOTHING * growth.weight_scale if rules.target == GRADIENTS else 0.0
-    fewest = rules.min_category or (_FEWEST if words > 1 or rules.target == GRADIENTS else 1)
+    fewest = rules.min_category or (_FEWEST if bins > 33 or rules.target == GRADIENTS else 1)
     listed, trust = _list_categories(search, index, sums, count, fewest, smoothing), 1.0
     if listed < 2 and not rules.min_category and fewest > 1:
         # With only rare categories, use them all, but so sceptically that any real split will win.
@@ -193,20 +195,20 @@ def search_categories(search: Any, index: int, sums: Any, codes: Any, count: int
     first, tried = (mix(search.seed, index) % (listed - 1), 1) if rules.random else (0, listed - 1)
     l2 = growth.l2 + (smoothing if listed > 4 else 0.0)
     candidates, zeros = pointer(ordered, width * first), row(search, ZEROS)
-    gain, top = best_gain(rules, growth, search.node, total, candidates, zeros, tried, 0, l2, gains)
+    gain, cut = best_gain(rules, growth, search.node, total, candidates, zeros, tried, 0, l2, gains, 0.0)
     if gain < 0:
         return
     # Sorting by the mean flatters a split: even on pure noise, each category adds about this much gain.
     gain = trust * (gain - 0.5 * (listed - 2) * growth.noise)
     if not beats(gain, _tie(search, index), best):
         return
-    cut = first + _first_with(gains, top)
+    cut += first
     left = pointer(ordered, width * cut)
     swap = rest_at <= cut if rest_at >= 0 else 2 * weight_in(rules, left) > weight_in(rules, total)
     for each in range(width):
         search.best_sums[each] = total[each] - left[each] if swap else left[each]
-    fill(search.best_set, words, 0)
+    fill(search.best_set, (bins + 63) >> 6, 0)
     for place in range(cut + 1 if swap else 0, listed if swap else cut + 1):
-        category = codes[ranked[place]] - 1
-        search.best_set[category >> 5] |= 1 << (category & 31)
+        code = codes[ranked[place]]
+        search.best_set[code >> 6] |= 1 << (code & 63)
     best.gain, best.tie, best.column, best.gaps_left = gain, _tie(search, index), index, 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,9 +10,16 @@ import numpy as np
 import ensemblekit as ek
 from ensemblekit import Array
 from ensemblekit_plugins.learners.tree import layout_kernels as layout
-from ensemblekit_plugins.learners.tree.binning import Bins, bin_table
-from ensemblekit_plugins.learners.tree.bundling import Layout, lay_out
-from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, MANY_CLASSES, Data, Grown, Work
+from ensemblekit_plugins.learners.tree.binning import Bins, choose_bins
+from ensemblekit_plugins.learners.tree.bundling import APART, COMBINED, PACKED, Layout, lay_out
+from ensemblekit_plugins.learners.tree.layout_kernels import (
+    GRADIENTS,
+    MANY_CLASSES,
+    OVERRUN,
+    Data,
+    Grown,
+    Work,
+)
 from ensemblekit_plugins.learners.tree.row_kernels import CHUNK
 from ensemblekit_plugins.learners.tree.search_kernels import MOST_OUTPUTS
 
@@ -22,6 +30,7 @@ _CRITERIA = {"entropy": layout.ENTROPY, "error": layout.ERROR}
 _UNLIMITED = 2**30
 _HISTOGRAM_BYTES = 2**28  # for one lane's slots; a node that finds none free is searched directly
 _SHARE_OF_A_TREE, _SHARE_OF_TREES = 2**17, 2**15  # cells and bins that are worth another thread
+_MOST_MASKS = 64  # leaves, times the rows in the store for each that the job has
 _UNSET: Any = object()
 
 
@@ -35,18 +44,25 @@ class Workspace:
         self.width = outputs + 1 if together else 2
         self.trees = outputs if kind == GRADIENTS and not together else 1
         self.most_bins = _most_bins(tree, kind, *table.store.values.shape)
-        self.bins: Bins = table.store.derive((Bins, self.most_bins), lambda: bin_table(table, self.most_bins))
+        self.bins: Bins = table.store.derive(
+            (Bins, self.most_bins), lambda: choose_bins(table, self.most_bins)
+        )
         columns = self.bins.columns
-        self.words = int(((columns["bins"] + 30) >> 5)[columns["categorical"] > 0].max(initial=0))
+        self.words = int(((columns["bins"] + 63) >> 6)[columns["categorical"] > 0].max(initial=0))
         self.max_leaves = min(tree.max_leaves or _UNLIMITED, 2 ** min(tree.max_depth or 30, 30))
-        self.rules, self._histograms = np.zeros(1, layout.RULES), (0, 0)
-        self._columns, self._settings, self._shape = _UNSET, _UNSET, (0, 0, 0)
+        self.rules, self._histograms = np.zeros(1, layout.RULES), (0, 0, 0)
+        self._columns, self._rows, self._settings, self._shape = _UNSET, _UNSET, _UNSET, (0, 0, 0)
+        self._present = np.zeros(-(-self.store_rows // 64), np.int64)
+        self._may_mask = self.max_leaves <= _MOST_MASKS and kind != layout.NUMBERS  # its purity needs lists
 
     def focus(self, table: ek.Table, count: int, centre: float, max_step: float, l2: float) -> None:
         """Set the rules and the columns for the next job. Mostly they are those of the last."""
         if table.columns is not self._columns:
             self._columns = table.columns
             self._choose_columns(table)
+        if table.rows is not self._rows:
+            self._rows = table.rows
+            self._choose_rows(table)
         if (settings := (count.bit_length(), centre, max_step, l2)) != self._settings:
             self._settings = settings
             self.rules[["count_bits", "centre", "max_step", "l2"]] = settings
@@ -68,6 +84,14 @@ class Workspace:
             self._arrays = self._allocate(*self._shape)
         return self._arrays
 
+    def _choose_rows(self, table: ek.Table) -> None:
+        masked = self._may_mask and self.max_leaves * self.store_rows <= _MOST_MASKS * len(table)
+        self.rules["masked"] = masked
+        if masked:
+            is_present = np.zeros(64 * len(self._present), bool)
+            is_present[slice(self.store_rows) if table.rows is None else table.rows] = True
+            self._present[:] = np.packbits(is_present, bitorder="little").view(np.int64)
+
     def _choose_columns(self, table: ek.Table) -> None:
         tree, bins, every = self.tree, self.bins, np.arange(len(self.bins.columns))
         seen = every if table.columns is None else table.columns
@@ -85,20 +109,26 @@ class Workspace:
         # A histogram of every column pays only if a good share of them are searched.
         good_share = 0.2 if self.width == 2 else 0.5
         keeps_histograms = tree.splitter == "best" and self.tried >= good_share * len(every)
-        packed = keeps_histograms and self.width == 2
-        plan: Layout = table.store.derive((Layout, self.most_bins, packed), lambda: lay_out(bins, packed))
-        self.layout_bins = int(plan.units["bins"].sum())
-        depth_first_slots = min(tree.max_depth or 40, 40) + 1
-        slots = min(tree.max_leaves or depth_first_slots, _HISTOGRAM_BYTES // (8 * self.width * plan.size))
-        if (histograms := (slots * keeps_histograms, plan.size)) != self._histograms:
+        manner = APART
+        if keeps_histograms and self.width == 2:
+            manner = COMBINED if self.max_leaves <= 256 else PACKED
+        plan: Layout = table.store.derive(
+            (Layout, self.most_bins, manner), lambda: lay_out(table, bins, manner)
+        )
+        self.layout_bins = plan.steps
+        # No more than half of a tree's leaves can be waiting for splits that are still to come.
+        slots = tree.max_leaves // 2 + 1 if tree.max_leaves else min(tree.max_depth or 40, 40) + 1
+        slots = min(slots, _HISTOGRAM_BYTES // (8 * self.width * plan.slot_size)) * keeps_histograms
+        if (histograms := (slots, plan.slot_size, plan.built_size)) != self._histograms:
             self._histograms, self._shape = histograms, (0, 0, 0)
         self.data = Data(
             plan.columns,
             plan.units,
             plan.members,
-            bins.narrow,
-            bins.wide,
+            plan.narrow,
+            plan.wide,
             plan.by_row,
+            plan.decoders,
             bins.lows,
             bins.highs,
             position,
@@ -126,7 +156,7 @@ class Workspace:
         def whole(*shape: int) -> Array:
             return np.empty(shape, np.int64)
 
-        nodes, width, (slots, size) = self.most_nodes(count), self.width, self._histograms
+        nodes, width, (slots, slot_size, built_size) = self.most_nodes(count), self.width, self._histograms
         room = nodes + layout.RESERVED * (threads + 1)
         grown = Grown(
             np.zeros(self.trees, layout.GROWTH),
@@ -136,7 +166,8 @@ class Workspace:
             whole(self.trees, room, self.words),
         )
         entry = 2 if self.kind == MANY_CLASSES else width
-        most_bins = int(self.bins.columns["bins"].max())
+        most_bins = max(int(self.bins.columns["bins"].max()), 256)
+        listed = (self.store_rows if self._may_mask else count) + OVERRUN * threads
         scratch = np.zeros((lanes, threads, layout.SCRATCH_ROWS, (most_bins + 16) * width), np.int64)
         scratch[:, :, layout.IDENTITY, :most_bins] = np.arange(most_bins)
         work = Work(
@@ -144,10 +175,13 @@ class Workspace:
             threads=0,
             stats=np.empty((lanes, self.store_rows * entry)),
             measured=np.empty((lanes, 3 * (count // CHUNK + 1))),
-            rows=np.empty((lanes, 2 * count), np.uint32),
+            rows=np.empty((lanes, 2 * listed), np.uint32),
             spans=whole(lanes, threads, nodes + 8, 2),
             gathered=whole(lanes, count * entry),
-            histograms=_aligned((lanes, threads + slots, -(-size * width // 8) * 8 if slots else 0)),
+            present=self._present,
+            masks=_aligned(lanes, self.max_leaves * self._may_mask, len(self._present)),
+            built=_aligned(lanes, threads, built_size * width if slots else 0),
+            slots=_aligned(lanes, slots, slot_size * width),
             lists=whole(lanes, 5, max(nodes, slots, len(self.bins.columns))),
             scratch=scratch,
             small_leaves=np.empty((lanes, self.store_rows), np.uint8),
@@ -164,9 +198,10 @@ def _most_bins(tree: Tree, kind: int, rows: int, columns: int) -> int:
     return max(rows, 255) if is_small else 255
 
 
-def _aligned(shape: tuple[int, int, int]) -> Array:
-    """Return whole numbers that start on a cache line."""
-    size = int(np.prod(shape))
+def _aligned(lanes: int, count: int, length: int) -> Array:
+    """Return rows of at least `length` whole numbers, each of which starts a cache line."""
+    shape = lanes, count, -(-length // 8) * 8
+    size = math.prod(shape)
     spare = np.empty(size + 8, np.int64)
     start = -spare.ctypes.data % 64 // 8
     return spare[start : start + size].reshape(shape)
