@@ -10,13 +10,13 @@ import itertools
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from typing import Any
 
 import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array, Ints, Mask
+from ensemblekit.data.caching import cached_property
 
 Place = Callable[[int], str]  # says where a row is, such as "orders.csv, line 3012"
 Original = Callable[[], Any]  # gives a column in its source's own type, as Arrow holds it

@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Container, Iterator, Sequence
-from functools import cached_property
 from math import nan
 from typing import Literal, get_args
 
@@ -11,6 +10,7 @@ import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints, Mask
+from ensemblekit.data.caching import cached_property
 from ensemblekit.data.columns import Coded, Column, coded, shown
 from ensemblekit.data.drift import Drift
 from ensemblekit.data.notation import DATES, NUMBERS, Parser

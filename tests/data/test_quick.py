@@ -76,7 +76,7 @@ def test_a_short_cell_is_a_number_only_if_it_is_plain():
     cells += [f"{whole}.{'7' * places}" for whole in (1, -12, 123, 1234, "+1", "01") for places in range(8)]
     text = "".join(f"{cell}\n" for cell in cells).encode()
     data, numbers = np.frombuffer(text + bytes(cell_kernels.PADDING), np.uint8), np.zeros((1, 1))
-    dialect, start = (np.arange(1), np.full((1, 2), -1), ord(","), 100), 0
+    dialect, start = (np.arange(1), np.full((1, 2), -1), ord(","), 100, True), 0
     for cell in cells:
         out = numbers, 0, np.zeros((1, 1), np.int64), (shown := np.zeros(1, np.int64))
         cell_kernels.split_cells(data, start, start := start + len(cell) + 1, 0, 1, dialect, out)
@@ -118,7 +118,7 @@ def test_the_kernel_keeps_to_its_text_and_its_rows():
         for beyond in (b"1", b'"', b","):
             data = np.frombuffer(text + beyond * cell_kernels.PADDING, np.uint8)
             numbers, spans = np.zeros((1, 4)), np.zeros((2, 4), np.int64)
-            dialect = np.arange(2), np.full((2, 2), -1), ord(","), 100
+            dialect = np.arange(2), np.full((2, 2), -1), ord(","), 100, True
             out = numbers, 0, spans, np.zeros(1, np.int64)
             rows = cell_kernels.split_cells(data, 0, len(text), 1, 2, dialect, out)
             assert not numbers[:, [0, 2, 3]].any() and not spans[:, [0, 2, 3]].any()
@@ -200,6 +200,11 @@ def test_a_clean_file_is_never_tidied_nor_its_numbers_made_text(orders, file, mo
         columns = source.read(dict.fromkeys(range(8), "values")).columns
         assert {j for j in columns if not isinstance(columns[j], Coded)} == {3, 4}
         np.testing.assert_array_equal(columns[3], many.price)
+
+
+def test_na_among_numbers_is_a_gap_only_if_the_user_has_not_said_otherwise(read, file, either_reader):
+    path = file("a,y\n" + "1.5,0\n2.5,1\n" * 100 + "NA,0\n")
+    assert [read(path, missing=each).schema.columns[0].strays for each in (None, ())] == [(), ("NA",)]
 
 
 def test_a_cell_past_the_limit_is_refused(read, file):

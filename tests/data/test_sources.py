@@ -4,7 +4,7 @@ import io
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from threading import get_ident
+from threading import Event, get_ident
 
 import numpy as np
 import openpyxl
@@ -14,6 +14,7 @@ import pytest
 import scipy.sparse
 
 from ensemblekit.data import Drift
+from ensemblekit.data.columns import code_cells
 from ensemblekit.data.sources import delimited, quick, workbook
 from ensemblekit.errors import DataError
 from ensemblekit.threads import thread_budget
@@ -303,6 +304,22 @@ def test_reads_from_many_threads(orders, read, file, assert_same, either_reader,
     with ThreadPoolExecutor(8) as pool:
         for dataset in pool.map(read, [file(plain(orders)), tmp_path / "t.parquet"] * 8):
             assert_same(dataset, read(orders))
+
+
+def test_a_read_holds_no_lock_that_a_fork_could_inherit(orders, read):
+    inside, finished = Event(), Event()
+
+    class Slow:
+        def __str__(self):
+            inside.set()
+            return "let go" if finished.wait(5) else "gave up"
+
+    with ThreadPoolExecutor(1) as pool:
+        texts = pool.submit(lambda: code_cells([Slow()]).texts)
+        inside.wait()
+        read(orders)
+        finished.set()
+    assert texts.result() == ["let go"]
 
 
 SCRIPT = """

@@ -12,7 +12,7 @@ from numba import types
 from ensemblekit.kernels import inline, instruction, kernel, pointer, prefetch
 
 SIZE_BITS = 24
-POINT, AMBIGUOUS, OTHER = 1, 2, 4  # a column of numbers has cells such as 1.5, 1.234 and NA
+POINT, AMBIGUOUS, OTHER = 1, 2, 4  # a column of numbers has cells such as 1.5, 1.234 and NULL
 IRREGULAR = -1
 PADDING = 64  # bytes that must follow the text, since it is loaded that many at a time
 
@@ -30,7 +30,7 @@ def _power_of_ten(power: int) -> tuple[int, int, int]:
 _POWERS = np.array([*map(_power_of_ten, range(-_MOST_POWER, _MOST_POWER + 1))], np.uint64).view(np.int64)
 _SIZE = (1 << SIZE_BITS) - 1
 _CACHED = 20_000  # distinct cells, past which their table is fetched ahead
-_ZEROS = 0x3030303030303030
+_ZEROS, _NA = (int.from_bytes(word, "little") for word in (b"00000000", b"NA"))
 _TENS = 10 ** np.arange(19)
 
 
@@ -199,7 +199,7 @@ def split_cells(data: Any, start: int, end: int, row: int, stop_row: int, dialec
     that the cell has a span. A row may be the `header` again if each cell has its size and first byte.
     No scan passes the final line end, and no load passes the padding.
     """
-    slots, header, delimiter, longest = dialect
+    slots, header, delimiter, longest, na_is_gap = dialect
     numbers, earlier, spans, shown = out
     text, last = pointer(data, 0), len(slots) - 1
     if not start < end <= len(data) - PADDING or (text[end - 1] != _LF and text[end - 1] != _CR):
@@ -230,10 +230,15 @@ def split_cells(data: Any, start: int, end: int, row: int, stop_row: int, dialec
             return IRREGULAR
         if 0 <= slot < len(numbers):
             value, shows = _read_short_number(text, start, stop)
-            if value != value:
+            if (
+                value != value
+                and size
+                and not (na_is_gap and size == 2 and _load_word(text, start) & 0xFFFF == _NA)
+            ):
                 value, shows = _read_number(text, start, stop)
+                shows = shows if value == value else OTHER
             numbers[np.uint64(slot), np.uint64(earlier + row)] = value
-            pointer(shown, 0)[slot] |= shows if value == value or not size else OTHER
+            pointer(shown, 0)[slot] |= shows
         if slot >= 0 and value != value:
             spans[np.uint64(slot), np.uint64(row)] = start << SIZE_BITS | size
         if like_header:

@@ -6,13 +6,14 @@ import operator
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from math import nan
 from typing import Any
 
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.data.caching import cached_property
 from ensemblekit.data.columns import Coded, Column
 from ensemblekit.data.sources.base import Block, Want
 from ensemblekit.data.sources.cell_kernels import (
@@ -189,7 +190,8 @@ class QuickReader:
         shown = np.zeros((len(parts), len(self._numbers) + 16), np.int64)  # each on cache lines of its own
         longest = (1 << SIZE_BITS) - 9
         limit = longest if tidied else min(longest, csv.field_size_limit())
-        dialect = self._slots, self._no_header if tidied else self._header, self._delimiter, limit
+        header = self._no_header if tidied else self._header
+        dialect = self._slots, header, self._delimiter, limit, "NA" in self._gaps
 
         def split(k: int) -> int:
             out = self._numbers, self.rows, spans, shown[k]

@@ -4,11 +4,11 @@ import codecs
 import contextlib
 import io
 from collections.abc import Iterator
-from functools import cached_property
 from typing import IO, AnyStr
 
 import numpy as np
 
+from ensemblekit.data.caching import cached_property
 from ensemblekit.data.sources.file import File
 from ensemblekit.errors import DataError
 
