@@ -23,7 +23,6 @@ from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.record import Round
 from ensemblekit.parts.updater import Updater
 from ensemblekit.registry import create, name_of
-from ensemblekit.stored import loading
 from ensemblekit.targets import KINDS, Classes, Kind
 
 _FEWEST_HELD_OUT = 8
@@ -103,6 +102,12 @@ class Ensemble(Learner):
 
     def fit(self, job: Job, verdicts: Iterable[Round] | None = None) -> EnsembleModel:
         recipe, stopping = self.recipe(job.target.kind), self.early_stopping
+        if recipe.updater.takes_turns and recipe.rounds < (listed := len(recipe.learners)):
+            raise SpecError(
+                f"A round fits one learner, so `rounds: {recipe.rounds}` would leave out "
+                f"{listed - recipe.rounds} of the {listed} listed. Give at least {listed}, or list fewer.",
+                "rounds",
+            )
         if self.time_limit is not None:
             job = attrs.evolve(job, deadline=min(job.deadline or np.inf, time.time() + self.time_limit))
         favour = self._class_weights(job)
@@ -127,12 +132,6 @@ class Ensemble(Learner):
         loss = self.loss or (create(Loss, usual_loss, by=updater) if usual_loss else None)
         fewest = len(learners) if updater.takes_turns else 1
         rounds = self.rounds or max(updater.usual_rounds(len(learners)), fewest)
-        if rounds < fewest and loading.get() is None:  # a model that was fitted so must still open
-            raise SpecError(
-                f"A round fits one learner, so `rounds: {rounds}` would leave out {fewest - rounds} of the "
-                f"{fewest} listed. Give at least {fewest}, or list fewer.",
-                "rounds",
-            )
         recipe = Recipe(kind, learners, loss, updater, combiner, rounds)
         check_pairing(recipe)
         if self.class_weight is not None and kind != "classification":

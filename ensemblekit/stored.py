@@ -1,13 +1,10 @@
 """The base of everything that a model file can hold."""
 
-from contextvars import ContextVar
 from typing import Any, ClassVar
 
 import attrs
 
 _TRANSIENT = "ensemblekit.transient"
-# While a model file is being loaded, the names that the user trusts; otherwise None.
-loading: ContextVar[frozenset[str] | None] = ContextVar("loading", default=None)
 
 
 class Stored:

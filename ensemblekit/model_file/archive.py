@@ -4,6 +4,7 @@ import json
 import os
 import zipfile
 from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 from functools import cache, partial
 from typing import IO, Any
 
@@ -19,7 +20,6 @@ from ensemblekit.files import PathLike, atomic_write
 from ensemblekit.model import TrainedModel
 from ensemblekit.model_file.graph import Reader, Writer
 from ensemblekit.spec.plain import to_plain
-from ensemblekit.stored import loading
 
 FORMAT, VERSION = "ensemblekit model", 1
 MAX_UNPACKED = 64 * 2**30
@@ -28,6 +28,8 @@ MAX_RATIO = 50  # of the unpacked size to the file's own, once past _FREE_BYTES
 _FREE_BYTES = 16 * 2**20
 _MANIFEST = "manifest.json"
 _CHUNK = 2**22
+
+_trusted: ContextVar[frozenset[str]] = ContextVar("trusted", default=frozenset())
 
 
 def save(model: TrainedModel, path: PathLike) -> None:
@@ -56,7 +58,7 @@ def load(path: PathLike, *, trust: Iterable[str] | str = ()) -> TrainedModel:
     """
     if not isinstance(path, str | os.PathLike):
         raise ModelFileError(f"A model is loaded from a path, not from a {type(path).__name__}.")
-    token = loading.set(frozenset([trust] if isinstance(trust, str) else trust or ()))
+    token = _trusted.set(frozenset([trust] if isinstance(trust, str) else trust or ()))
     try:
         with _opened(path) as file:
             return attrs.evolve(_read(file), file=str(path))
@@ -70,12 +72,12 @@ def load(path: PathLike, *, trust: Iterable[str] | str = ()) -> TrainedModel:
         )
         raise ModelFileError(f"{path}: this model file is damaged: {reason[:300].rstrip('.')}.") from error
     finally:
-        loading.reset(token)
+        _trusted.reset(token)
 
 
 def trusted_types() -> frozenset[str]:
     """Return the names given as `trust` to the `load` under way, for a `Stored` class's `verify` to obey."""
-    return loading.get() or frozenset()
+    return _trusted.get()
 
 
 def _manifest(model: TrainedModel, writer: Writer) -> bytes:

@@ -12,7 +12,7 @@ from ensemblekit.roots import first_minimum
 from ensemblekit.targets import Kind
 from ensemblekit.threads import parallel_map
 
-_CHUNK = 2**17  # scores at a time: NumPy's temporaries stay in cache, yet threads seldom wait for the GIL
+_CHUNK = 2**16  # scores at a time: NumPy's temporaries stay in cache, yet threads seldom wait for the GIL
 _SAMPLE = 2048  # rows on which the default `differentiate` reports the loss
 _PRECISION = 1e-12
 
@@ -47,16 +47,8 @@ class Loss(Part):
 
     def hessian(self, y: Array, scores: Floats) -> Floats:
         """Return the second derivatives. The default takes central differences of the gradient."""
-        if scores.ndim == 2:
-            nudges = np.eye(scores.shape[1]) * 1e-5
-            differences = (
-                self.gradient(y, scores + each) - self.gradient(y, scores - each) for each in nudges
-            )
-            return np.stack([each[:, k] / 2e-5 for k, each in enumerate(differences)], axis=1)
-        # In the target's own units, a nudge smaller than the residual never crosses a kink.
-        nudge = 1e-5 * (np.abs(y - scores) + 1e-6 * np.abs(scores)) + 1e-300 if self.in_units(y) else 1e-5
-        above, below = scores + nudge, scores - nudge
-        return (self.gradient(y, above) - self.gradient(y, below)) / (above - below)
+        gradient = self.gradient(y, scores)
+        return (self._slopes(y, scores, gradient, 1e-5) + self._slopes(y, scores, gradient, -1e-5)) / 2
 
     def step_limit(self, y: Array) -> float:
         """Return the most that one member may move a score, before the learning rate."""
@@ -110,11 +102,15 @@ class Loss(Part):
         Override this to do it in one compiled pass. The default measures the loss on at most 2,048 evenly
         spaced rows, since it serves only the history.
         """
-        size = max(1, _CHUNK // len(pairs))
+        size = -(-len(y) // -(-len(y) * len(pairs) // _CHUNK))
 
         def write(first: int) -> None:
             rows = slice(first, first + size)
-            gradient, hessian = self.gradient(y[rows], scores[rows]), self.hessian(y[rows], scores[rows])
+            gradient = self.gradient(y[rows], scores[rows])
+            if type(self).hessian is Loss.hessian:  # with the gradient at hand, one more is enough
+                hessian = self._slopes(y[rows], scores[rows], gradient, 1e-7)
+            else:
+                hessian = self.hessian(y[rows], scores[rows])
             pairs[:, rows, 0] = gradient.T if weights is None else gradient.T * weights[rows]
             # Where a loss is concave, the size of its curvature still says how far to trust a step.
             np.abs(hessian.T if weights is None else hessian.T * weights[rows], out=pairs[:, rows, 1])
@@ -146,6 +142,17 @@ class Loss(Part):
             return y.dtype.kind == "f"
         with np.errstate(all="ignore"):
             return bool(np.allclose(self.link(np.array([300.0])), 300, rtol=0.01))
+
+    def _slopes(self, y: Array, scores: Floats, gradient: Floats, nudge: float) -> Floats:
+        """Return how each gradient changes with its own score, judging by one nudge."""
+        if scores.ndim == 2:
+            nudged = (self.gradient(y, scores + each) for each in np.eye(scores.shape[1]) * nudge)
+            return (np.stack([each[:, k] for k, each in enumerate(nudged)], axis=1) - gradient) / nudge
+        if not self.in_units(y):
+            return (self.gradient(y, scores + nudge) - gradient) * (1 / nudge)
+        # In the target's own units, a nudge smaller than the residual never crosses a kink.
+        moved = scores + nudge * (np.abs(y - scores) + 1e-6 * np.abs(scores) + 1e-290)
+        return (self.gradient(y, moved) - gradient) / (moved - scores)
 
     def _search(
         self,

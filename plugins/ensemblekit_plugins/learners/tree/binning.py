@@ -9,7 +9,7 @@ from ensemblekit_plugins.learners.tree.binning_kernels import copy_columns, cut_
 from ensemblekit_plugins.learners.tree.layout_kernels import COLUMN
 
 _SAMPLE = 2**16  # rows from which bins are chosen
-_SORTED_AT_ONCE = 2**18
+_SORTED_AT_ONCE = 2**16
 
 
 @attrs.frozen(eq=False)
@@ -31,7 +31,7 @@ def choose_bins(table: ek.Table, most: int) -> Bins:
     most = min(most, len(sample))
     lows, highs = np.empty((2, count, 2 * most + 4))
     bins = np.empty(count, np.int64)
-    together = max(8, _SORTED_AT_ONCE // len(sample))
+    together = max(_SORTED_AT_ONCE // len(sample), 8 if table.store.values.flags.c_contiguous else 1)
 
     def cut(first: int) -> None:
         some = slice(first, first + together)

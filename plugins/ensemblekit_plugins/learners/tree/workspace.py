@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _CRITERIA = {"entropy": layout.ENTROPY, "error": layout.ERROR}
 _UNLIMITED = 2**30
-_HISTOGRAM_BYTES = 2**28  # for one lane's slots; a node that finds none free is searched directly
+_HISTOGRAM_BYTES = 2**28  # for one lane's slots
 _SHARE_OF_A_TREE, _SHARE_OF_TREES = 2**17, 2**15  # cells and bins that are worth another thread
 _MOST_MASKS = 64  # leaves, times the rows in the store for each that the job has
 _UNSET: Any = object()
@@ -116,9 +116,7 @@ class Workspace:
             (Layout, self.most_bins, manner), lambda: lay_out(table, bins, manner)
         )
         self.layout_bins = plan.steps
-        # No more than half of a tree's leaves can be waiting for splits that are still to come.
-        slots = tree.max_leaves // 2 + 1 if tree.max_leaves else min(tree.max_depth or 40, 40) + 1
-        slots = min(slots, _HISTOGRAM_BYTES // (8 * self.width * plan.slot_size)) * keeps_histograms
+        slots = _slots(tree, 8 * self.width * plan.slot_size, table.store.values.size) * keeps_histograms
         if (histograms := (slots, plan.slot_size, plan.built_size)) != self._histograms:
             self._histograms, self._shape = histograms, (0, 0, 0)
         self.data = Data(
@@ -196,6 +194,16 @@ def _most_bins(tree: Tree, kind: int, rows: int, columns: int) -> int:
     # Boosting gains nothing from exact thresholds, and its many shallow trees pay most for them.
     is_small = rows <= (600 if kind == GRADIENTS else 10_000) and rows * columns <= 2_000_000
     return max(rows, 255) if is_small else 255
+
+
+def _slots(tree: Tree, size: int, cells: int) -> int:
+    """Return how many nodes may keep a histogram, of this many bytes. Others are searched directly."""
+    slots = min(tree.max_depth or 40, 40) + 1
+    if tree.max_leaves:
+        # At most half the leaves await splits that are still to come. If their histograms would outweigh the
+        # table, then nodes are small, and lose little without.
+        slots = min(tree.max_leaves // 2, max(tree.max_leaves // 4, 4 * cells // size)) + 1
+    return min(slots, _HISTOGRAM_BYTES // size)
 
 
 def _aligned(lanes: int, count: int, length: int) -> Array:
