@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from ensemblekit.arrays import Array, Floats, Ints, Mask, softmax
+from ensemblekit.caching import cached_property
 from ensemblekit.ensemble import Ensemble
 from ensemblekit.ensemble_model import EnsembleModel
 from ensemblekit.errors import (
@@ -117,6 +118,7 @@ __all__ = [
     "Updater",
     "__version__",
     "as_spec",
+    "cached_property",
     "check_target",
     "compare",
     "create",

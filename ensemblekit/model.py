@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import attrs
@@ -12,6 +11,7 @@ import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints, Mask
 from ensemblekit.blame import culprit_of, failure_of
+from ensemblekit.caching import cached_property
 from ensemblekit.data import Schema
 from ensemblekit.data.sources import is_dask
 from ensemblekit.ensemble_model import EnsembleModel

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Mask
-from ensemblekit.data.caching import cached_property
+from ensemblekit.caching import cached_property
 from ensemblekit.data.columns import Coded, Column, Place, as_text, coded, shown
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.spelling import PLACEHOLDERS, read_date, read_number

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints, Mask
-from ensemblekit.data.caching import cached_property
+from ensemblekit.caching import cached_property
 from ensemblekit.data.columns import Coded, Column, coded, shown
 from ensemblekit.data.drift import Drift
 from ensemblekit.data.notation import DATES, NUMBERS, Parser

@@ -1,6 +1,5 @@
 """A model and some labelled rows, read once for all that is measured or drawn from them."""
 
-from functools import cached_property
 from typing import Any
 
 import attrs
@@ -8,6 +7,7 @@ import numpy as np
 
 from ensemblekit.arrays import Floats, Ints
 from ensemblekit.blame import blame_parts
+from ensemblekit.caching import cached_property
 from ensemblekit.errors import DataError, EnsembleKitError
 from ensemblekit.evaluation import metrics_for
 from ensemblekit.explain.columns import Columns

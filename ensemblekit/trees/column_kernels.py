@@ -78,8 +78,8 @@ def count_below(
 ) -> None:
     """Write `least` plus the number of sorted thresholds below each value, or `gap` for a gap.
 
-    Past `used`, thresholds are infinite up to `2 * used + 4`. Evenly spaced ones narrow it down. Then all the
-    values take each step of a binary search together, so that no load waits for the one before.
+    Past `used`, thresholds are infinite up to the next power of two, or 16. Some of them narrow it down.
+    Then all the values take each step of a binary search together, so that no load waits for the one before.
     """
     step = 1
     while step * _COMPARED <= used:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints
-from ensemblekit.errors import DataError
+from ensemblekit.caching import cached_property
 from ensemblekit.parts.learner import Model
 from ensemblekit.table import Feature, Table
 
@@ -30,7 +29,7 @@ NODE = np.dtype(
 )
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen(eq=False, repr=False, slots=False, getstate_setstate=True)
 class Trees(Model):
     """Predicts `base` plus, for each tree, its leaf's values, which start at the tree's `first_output`."""
 
@@ -53,9 +52,11 @@ class Trees(Model):
         return self.count == 1 and self.values.shape[1] == len(self.base) and not self.base.any()
 
     def predict(self, table: Table) -> Floats:
-        if not isinstance(table, Table):
-            raise DataError("A member reads an encoded table: give it `model.schema.encode(data)`.")
         return self._predictor.predict(table)
+
+    def add_predictions(self, total: Floats, table: Table, weight: float) -> None:
+        """Add `weight` times the predictions to `total`, (rows, outputs), with no array in between."""
+        self._predictor.add_to(total, table, weight)
 
     def trees(self) -> Trees:
         return self

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats
+from ensemblekit.caching import cached_property
 from ensemblekit.errors import DataError
 from ensemblekit.table import Table
 from ensemblekit.threads import team
@@ -48,10 +48,7 @@ class Predictor:
         return forks
 
     def predict(self, table: Table) -> Floats:
-        if table.columns is not None:
-            table = Table.of(table.matrix())
-        if table.store.values.shape[1] != self.width:
-            raise DataError(f"These trees read {self.width} columns, not {table.store.values.shape[1]}.")
+        table = self._checked(table)
         rows = len(table)
         out = np.empty((rows, self.outputs))
         work, suits_lanes = rows * self.count, rows >= _FEWEST_ROWS and self.count >= _FEWEST_TREES
@@ -59,5 +56,24 @@ class Predictor:
         if suits_lanes and self.asked >= _PACKING and self.lanes:
             self.lanes.predict(table, out)
         else:
-            walk(*team(min(rows, work >> 11)), *table.flat(), self.forks, *self.arrays, out)
+            walk(*team(min(rows, work >> 11)), *table.flat(), self.forks, *self.arrays, 1.0, out)
         return out
+
+    def add_to(self, total: Floats, table: Table, weight: float) -> None:
+        table = self._checked(table)
+        if total.shape != (len(table), self.outputs) or total.dtype != np.float64:
+            raise ValueError(f"a total must be {(len(table), self.outputs)} floats, not {total.shape}")
+        *arrays, base = self.arrays
+        if base.any():
+            total += weight * base
+        board = team(min(len(table), len(table) * self.count >> 10))
+        walk(*board, *table.flat(), self.forks, *arrays, base[:0], weight, total)
+
+    def _checked(self, table: Table) -> Table:
+        if not isinstance(table, Table):
+            raise DataError("A member reads an encoded table: give it `model.schema.encode(data)`.")
+        if table.columns is not None:
+            table = Table.of(table.matrix())
+        if table.store.values.shape[1] != self.width:
+            raise DataError(f"These trees read {self.width} columns, not {table.store.values.shape[1]}.")
+        return table

@@ -77,6 +77,29 @@ def _descend(
         walks = kept
 
 
+@inline
+def _add_ends(out: Any, outputs: int, leaf_values: Any, weight: float, ends: Any, count: int) -> None:
+    values, width = pointer(leaf_values, 0), leaf_values.shape[1]
+    if width > 2:
+        _add_wide_ends(out, outputs, values, width, weight, ends, count)
+        return
+    for k in range(width):
+        for i in range(count):
+            out[i * outputs + k] += values[ends[i] * width + k] * weight
+
+
+@hot_loop
+def _add_wide_ends(
+    out: Any, outputs: int, values: Any, width: int, weight: float, ends: Any, count: int
+) -> None:
+    for i in range(count):
+        for k in range(0, width, 8):
+            prefetch(values, ends[min(i + 8, count - 1)] * width + k)
+        own, leaf = pointer(out, i * outputs), pointer(values, ends[i] * width)
+        for k in range(width):
+            own[k] += leaf[k] * weight
+
+
 @shared
 def _walk_share(
     share: int,
@@ -92,6 +115,7 @@ def _walk_share(
     first_output: Any,
     leaf_values: Any,
     base: Any,
+    weight: float,
     out: Any,
 ) -> None:
     at, row_start = pointer(stack_ints(_WALKS), 0), pointer(stack_ints(_WALKS), 0)
@@ -113,14 +137,8 @@ def _walk_share(
                         row_start[walk] = (rows[np.uint64(row)] if len(rows) else row) * row_step
                 _descend(pointer(values, 0), column_step, forks, nodes, sets, at, row_start, trees * count)
                 for t in range(trees):
-                    output = np.uint64(first_output[first_tree + t])
-                    for i in range(np.uint64(count)):
-                        leaf = np.uint64(at[np.uint64(t * count) + i])
-                        if leaf_values.shape[1] == 1:
-                            out[np.uint64(first) + i, output] += leaf_values[leaf, 0]
-                        else:
-                            for k in range(np.uint64(leaf_values.shape[1])):
-                                out[np.uint64(first) + i, output + k] += leaf_values[leaf, k]
+                    own = pointer(out, first * out.shape[1] + first_output[first_tree + t])
+                    _add_ends(own, out.shape[1], leaf_values, weight, pointer(at, t * count), count)
 
 
 @kernel
@@ -138,14 +156,18 @@ def walk(
     first_output: Any,
     leaf_values: Any,
     base: Any,
+    weight: float,
     out: Any,
 ) -> None:
-    """Write each row's sum of leaves. The arguments come one by one, which is fastest for a single row."""
+    """Set `out` to `base`, unless that is empty, and add `weight` times each row's leaves.
+
+    The arguments come one by one, which is fastest for a single row.
+    """
     table, trees = (
         (values, rows, row_step, column_step),
         (forks, nodes, sets, roots, first_output, leaf_values, base),
     )
-    share_out(board, shares, _walk_share(table + trees + (out,)))
+    share_out(board, shares, _walk_share(table + trees + (weight, out)))
 
 
 @parallel

@@ -51,3 +51,17 @@ def test_a_bad_index_is_refused(mixed_table, field, value):
     nodes[field][0] = value
     with pytest.raises(ValueError, match="in a tree"):
         attrs.evolve(trees, nodes=nodes).verify()
+
+
+@pytest.mark.parametrize("combiner", ["bagging", "vote"])
+@pytest.mark.parametrize("classes", [2, 11])
+def test_large_trees_give_the_same_bits_apart_and_joined(mixed_table, combiner, classes):
+    table, score = mixed_table(4000, levels=3000)
+    X, y = table.matrix(), (score * 50).astype(int) % classes
+    model = ek.fit(
+        {"model": {"learner": "tree", "updater": "bootstrap", "combiner": combiner, "rounds": 5}}, X, y
+    )
+    apart = model.predict_proba(X)
+    assert "_packed" not in vars(model.fitted.combined)
+    assert np.array_equal(np.vstack([model.predict_proba(X[k : k + 1]) for k in range(60)]), apart[:60])
+    assert np.array_equal(model.fitted.combined._packed.predict(ek.Table.of(X)) / 5, apart)

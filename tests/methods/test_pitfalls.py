@@ -499,7 +499,7 @@ def test_a_target_that_can_be_negative_stays_so_with_an_exposure():
 @pytest.mark.parametrize("part", [{"combiner": "mean"}, {"combiner": "bagging"}, {"updater": "gradient"}])
 def test_too_few_rounds_for_the_listed_learners_are_refused(part):
     with pytest.raises(ek.SpecError, match="leave out 1 of the 3"):
-        ek.as_spec({"model": {"learner": ["stump", "linear", "knn"], "rounds": 2, **part}})
+        fit({"learner": ["stump", "linear", "knn"], "rounds": 2, **part}, *make_friedman1(60, random_state=0))
     assert ek.Ensemble(learner=[Stump()] * 150, **part).recipe("regression").rounds == 150
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints
-from ensemblekit.data.caching import cached_property
+from ensemblekit.caching import cached_property
 from ensemblekit.data.columns import Coded, Column
 from ensemblekit.data.sources.base import Block, Want
 from ensemblekit.data.sources.cell_kernels import (

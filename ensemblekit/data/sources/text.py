@@ -8,7 +8,7 @@ from typing import IO, AnyStr
 
 import numpy as np
 
-from ensemblekit.data.caching import cached_property
+from ensemblekit.caching import cached_property
 from ensemblekit.data.sources.file import File
 from ensemblekit.errors import DataError
 

@@ -1,6 +1,7 @@
 """Combiners that add members up. They differ in what a member contributes, and in what the total becomes."""
 
-from functools import cached_property
+import itertools
+from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 import attrs
@@ -10,6 +11,9 @@ import ensemblekit as ek
 from ensemblekit import Floats, Ints
 from ensemblekit_plugins.combiners.temperature import fit_temperature
 from ensemblekit_plugins.numeric.classes import whole_vote
+
+_LARGE_TREE = 512  # nodes, on average
+_CALLS_TO_JOIN, _ROWS_TO_STAY_APART = 20, 2000
 
 
 # With slots, a `cached_property` would slow every attribute. What is cached is still not pickled.
@@ -22,6 +26,12 @@ class WeightedSum(ek.Model):
     recipe: ek.Recipe
 
     def scores(self, table: ek.Table) -> Floats:
+        # Joining large trees costs as much as many calls save by it, and a large batch saves nothing.
+        if self._large_trees and (len(table) >= _ROWS_TO_STAY_APART or next(self._calls) < _CALLS_TO_JOIN):
+            scores = np.tile(self.start.astype(float), (len(table), 1))
+            for trees, weight in zip(self._large_trees, self.weights.tolist(), strict=True):
+                trees.add_predictions(scores, table, weight)
+            return scores / self._divisor
         if (packed := self._packed) is not None:
             return packed.predict(table) if self._divisor == 1 else packed.predict(table) / self._divisor
         total = RunningSum(self.rule, self.recipe, self.start, len(table))
@@ -43,19 +53,39 @@ class WeightedSum(ek.Model):
     def verify(self) -> None:
         if self.weights.shape != (len(self.members),) or self.start.ndim != 1:
             raise ValueError("a sum does not have one weight for each member")
-        if self._packed is not None:
+        if self._large_trees:
+            for trees, member in zip(self._large_trees, self.members, strict=True):
+                if trees is not member:
+                    trees.verify()
+                if trees.base.shape != self.start.shape or trees.features != self._large_trees[0].features:
+                    raise ValueError("the members of a sum differ in their outputs or features")
+        elif self._packed is not None:
             self._packed.verify()
 
-    @cached_property
+    @ek.cached_property
     def _divisor(self) -> float:
         # Summed in the members' order, so that unanimous members give exactly one.
         return (sum(self.weights.tolist()) or 1.0) if self.rule.averages else self.rule.divisor
 
-    @cached_property
+    @ek.cached_property
     def _packed(self) -> ek.Trees | None:
         return ek.Trees.weighted_sum(
             [self._as_trees(each) for each in self.members], self.weights, self.start
         )
+
+    @ek.cached_property
+    def _large_trees(self) -> list[ek.Trees]:
+        """Each member's contribution, if all are single trees, and large ones."""
+        trees = [each for each in self.members if isinstance(each, ek.Trees) and each.is_single]
+        if len(trees) < len(self.members) or sum(len(each.nodes) for each in trees) <= _LARGE_TREE * len(
+            trees
+        ):
+            return []
+        return [self._as_trees(each) or each for each in trees]
+
+    @ek.cached_property
+    def _calls(self) -> Iterator[int]:
+        return itertools.count()
 
     def _as_trees(self, member: ek.Model) -> ek.Trees | None:
         if (trees := member.trees()) is None:

@@ -29,7 +29,7 @@ def choose_bins(table: ek.Table, most: int) -> Bins:
         places = (np.arange(size) + 0.999 * np.random.default_rng(0).random(size)) * (rows / size)
         sample = table.take(places.astype(np.int64))
     most = min(most, len(sample))
-    lows, highs = np.empty((2, count, 2 * most + 4))
+    lows, highs = np.empty((2, count, max(16, 1 << most.bit_length()) + 1))
     bins = np.empty(count, np.int64)
     together = max(_SORTED_AT_ONCE // len(sample), 8 if table.store.values.flags.c_contiguous else 1)
 

@@ -75,7 +75,7 @@ def cut_columns(
         if not whole:  # rows outside the sample may lie between two bins
             for b in range(1, made):
                 high[b] = low[b + 1] = midpoint(high[b], low[b + 1])
-        for b in range(made, min(2 * made + 4, highs.shape[1])):
+        for b in range(made, min(2 * made + 16, highs.shape[1])):
             high[b] = np.inf
         bins[j] = made + 1
 
