@@ -28,7 +28,7 @@ class WeightedSum(ek.Model):
     def scores(self, table: ek.Table) -> Floats:
         # Joining large trees costs as much as many calls save by it, and a large batch saves nothing.
         if self._large_trees and (len(table) >= _ROWS_TO_STAY_APART or next(self._calls) < _CALLS_TO_JOIN):
-            scores = np.tile(self.start.astype(float), (len(table), 1))
+            scores: Floats = np.tile(self.start.astype(float), (len(table), 1))
             for trees, weight in zip(self._large_trees, self.weights.tolist(), strict=True):
                 trees.add_predictions(scores, table, weight)
             return scores / self._divisor

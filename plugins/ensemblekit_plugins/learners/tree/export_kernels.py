@@ -22,7 +22,7 @@ def _write_values(rules: Any, growth: Any, node: Any, sums: Any, root: Any, valu
     l2, unit = rules.l2 * growth.weight_scale, growth.weight_scale / growth.value_scale
     weight = max(weight_in(rules, sums) + l2, 1.0)
     pull = l2 / max(weight_in(rules, root), 1)  # towards the root's mean
-    for k in range(rules.width - 1):
+    for k in range(rules.outputs):
         if rules.target == GRADIENTS:
             values[k] = min(
                 max(bounded_mean(node, float(sums[k]), weight) * unit, -rules.max_step), rules.max_step
@@ -90,10 +90,15 @@ def export_trees(
 
 @parallel
 def sum_by_leaf(share: int, shares: int, pairs: Any, leaves: Any, totals: Any) -> None:
-    """Add each output's gradients and Hessians up by leaf, into (outputs, nodes, 2)."""
-    leaf = pointer(leaves, 0)
-    for output in range(*share_of(len(pairs), share, shares)):
-        own, total = pointer(pairs[output], 0), pointer(totals[output], 0)
-        for k in range(pairs.shape[1]):
-            total[2 * leaf[k]] += own[2 * k]
-            total[2 * leaf[k] + 1] += own[2 * k + 1]
+    """Add each output's gradients and Hessians up by leaf, into (outputs, nodes, 2).
+
+    Four outputs go together, since with one each row would wait for the last in the same leaf.
+    """
+    leaf, (_, rows, _), nodes = pointer(leaves, 0), pairs.shape, totals.shape[1]
+    start, end = share_of(len(pairs), share, shares)
+    for first in range(start, end, 4):
+        own, total = pointer(pairs[first], 0), pointer(totals[first], 0)
+        for k in range(rows):
+            for output in range(min(4, end - first)):
+                place, row = 2 * (output * nodes + leaf[k]), 2 * (output * rows + k)
+                total[place], total[place + 1] = total[place] + own[row], total[place + 1] + own[row + 1]

@@ -9,9 +9,13 @@ import math
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
-from ensemblekit.kernels import cpu_has, helper, hot_loop, inline, pointer, reduction
+from ensemblekit.kernels import cpu_has, helper, hot_loop, in_every_lane, inline, instruction, pointer
 from ensemblekit_plugins.learners.tree.layout_kernels import ENTROPY, SQUARED, rows_in, weight_in
+from ensemblekit_plugins.learners.tree.sum_kernels import load_four
 
 NO_GAIN = -1.0
 _CONVERTS = cpu_has("avx512dq")
@@ -72,14 +76,36 @@ def _pair_gains(
     return top
 
 
-@reduction
-def _gaps_squared(outputs: int, total: Any, left: Any, without: Any, x: float, y: float) -> float:
-    summed = 0.0
-    for k in range(outputs):
-        a = left[k] - without[k]
-        gap = np.float64(a) * y - np.float64(total[k] - a) * x
-        summed += gap * gap
-    return summed
+@instruction(
+    lambda width, total, left, without, *_: types.float64(
+        types.int64, total, left, without, types.float64, types.float64
+    )
+)
+def _gaps_squared(builder: Any, width: Any, total: Any, left: Any, without: Any, x: Any, y: Any) -> Any:
+    """Return the sum, over all channels but the last, of (ay - bx)^2, where a is `left` less `without`."""
+    floats, lanes = ir.VectorType(x.type, 4), ir.VectorType(width.type, 4)
+    summed, outputs = cgutils.alloca_once_value(builder, floats(None)), builder.sub(width, width.type(1))
+    with cgutils.for_range_slice(builder, width.type(0), width, width.type(4)) as (first, _):
+        whole, a, less = (load_four(builder, builder.gep(each, [first])) for each in (total, left, without))
+        a = builder.sub(a, less)
+        sides = (a, y), (builder.sub(whole, a), x)
+        gap = builder.fsub(
+            *(
+                builder.fmul(builder.sitofp(side, floats), in_every_lane(builder, weight, 4))
+                for side, weight in sides
+            )
+        )
+        is_output = builder.icmp_signed(
+            "<", lanes([0, 1, 2, 3]), in_every_lane(builder, builder.sub(outputs, first), 4)
+        )
+        builder.store(
+            builder.fadd(
+                builder.load(summed), builder.select(is_output, builder.fmul(gap, gap), floats(None))
+            ),
+            summed,
+        )
+    p, q, r, s = (builder.extract_element(builder.load(summed), width.type(k)) for k in range(4))
+    return builder.fadd(builder.fadd(p, r), builder.fadd(q, s))
 
 
 @inline
@@ -91,8 +117,8 @@ def _x_log_share(part: float, whole: float) -> float:
 def _class_gain(rules: Any, total: Any, left: Any, without: Any, x: float, y: float) -> float:
     """The fall in entropy or in weighted error. With two classes, the first has what the second lacks."""
     gain = most_left = most_right = most = 0.0
-    for k in range(max(rules.width - 1, 2)):
-        channel = min(k, rules.width - 2)
+    for k in range(max(rules.outputs, 2)):
+        channel = min(k, rules.outputs - 1)
         a, b = (
             float(left[channel] - without[channel]),
             float(total[channel] - left[channel] + without[channel]),
@@ -164,7 +190,7 @@ def best_gain(
                     a = left[0] - without[0]
                     gain = _bounded_gain(node, direction, float(a), float(total[0] - a), x, y, l2)
                 elif rules.criterion == SQUARED:
-                    gain = _gaps_squared(width - 1, total, left, without, x, y) / (x * y)
+                    gain = _gaps_squared(width, total, left, without, x, y) / (x * y)
                 else:
                     gain = _class_gain(rules, total, left, without, x, y)
             gains[k], previous = np.float64(gain).view(np.int64), rows
@@ -173,7 +199,7 @@ def best_gain(
     if gain >= 0 and rules.criterion == SQUARED and not bounded:
         gain /= weight + 2 * l2
         if l2 > 0:  # two leaves pay the penalty where one did
-            for k in range(width - 1):
+            for k in range(rules.outputs):
                 gain -= float(total[k]) ** 2 * (1 / (weight + growth.l2) - 1 / (weight + 2 * l2))
     chosen = count
     for k in range(0 if gain < least else count):  # with no early way out, this vectorises

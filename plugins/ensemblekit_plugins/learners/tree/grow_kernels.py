@@ -18,7 +18,6 @@ from ensemblekit.kernels import (
 )
 from ensemblekit_plugins.learners.tree.divide_kernels import divide_shards, list_shards, name_leaves
 from ensemblekit_plugins.learners.tree.gain_kernels import NO_GAIN, bounded_mean
-from ensemblekit_plugins.learners.tree.histogram_kernels import add_up, gather
 from ensemblekit_plugins.learners.tree.layout_kernels import (
     DRAWN,
     FREE,
@@ -29,6 +28,7 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
     Grown,
     Stats,
     Work,
+    copy,
     fill,
     mix,
     rows_in,
@@ -36,6 +36,7 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
 )
 from ensemblekit_plugins.learners.tree.row_kernels import load
 from ensemblekit_plugins.learners.tree.search_kernels import search_by_histogram, search_directly
+from ensemblekit_plugins.learners.tree.sum_kernels import add_up, gather
 
 _SHARD = 8192  # the fewest rows that are worth a thread's dividing them
 
@@ -154,6 +155,7 @@ def _start(rules: Any, data: Any, tree: Any, work: Any) -> None:
     growth.nodes, growth.waiting, growth.stamp, growth.free_slots, root.mask = 1, 0, 1, len(work.slots), 0
     root.left, root.depth, root.slot, root.gain, root.lower, root.upper = 0, 0, -1, NO_GAIN, -np.inf, np.inf
     fill(tree.sums[0], rules.width, 0)
+    fill(work.spent[0], work.spent.shape[1], 0)
     for k in range(growth.free_slots):
         work.lists[FREE, k] = len(work.slots) - 1 - k
     for index in range(len(data.position)):
@@ -196,6 +198,8 @@ def _grow_tree(context: Any, count: int) -> None:
         parent = _pop(rules, nodes, heap, growth.waiting)
         _make_children(rules, tree, parent, data.direction[nodes[parent].column])
         left = np.int64(nodes[parent].left)
+        for child in range(left, left + 2):
+            copy(work.spent[parent], work.spent[child], work.spent.shape[1])
         smaller = left + (rows_in(rules, tree.sums[left]) > rows_in(rules, tree.sums[left + 1]))
         pair, count = (smaller, 2 * left + 1 - smaller), rows_in(rules, tree.sums[smaller])
         if not rules.masked:
@@ -251,6 +255,7 @@ def _grow_lane(
             pointer(spaces.gathered[lane], 0),
             spaces.present,
             spaces.masks[lane],
+            spaces.spent[lane],
             spaces.built[lane],
             spaces.slots[lane],
             spaces.lists[lane],

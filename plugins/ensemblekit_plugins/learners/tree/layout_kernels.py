@@ -1,8 +1,8 @@
 """The records and bundles of arrays that the grower's kernels share.
 
 Sums are whole numbers, so they are exact in any order: subtracting a child's histogram from its parent's
-loses nothing, and the tree does not depend on the threads. A set of sums has `width` channels: one for each
-output, then the weight, whose low `count_bits` bits count the rows.
+loses nothing, and the tree does not depend on the threads. A set of sums has `width` channels, two or a multiple of
+four: one for each of the `outputs`, any zeros, and last the weight, whose low `count_bits` bits count the rows.
 """
 
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ UNIT = _record("codes start first_member last_member")
 BIN_OF, BY_BIN, ENDS = range(3)
 # A job sees `allowed` columns, of which a node tries `tried`. A node's histograms take `bins` steps to read.
 RULES = _record(
-    "target criterion width count_bits max_depth max_leaves best_first min_leaf min_category random "
+    "target criterion outputs width count_bits max_depth max_leaves best_first min_leaf min_category random "
     "allowed tried bins direct_below masked",
     "l2 min_weight max_step centre",
 )
@@ -97,6 +97,7 @@ class Work(NamedTuple):
     gathered: Any  # the stats of a node that is searched directly
     present: Any  # if `masked`, the job's rows as bits
     masks: Any  # (leaves, words): if `masked`, each leaf's rows as bits; they are listed only when needed
+    spent: Any  # (nodes, words): a bit for each of the first columns that is known to offer no split
     built: Any  # for each thread, a histogram of every unit
     slots: Any  # for some nodes, a cumulative histogram of every column
     lists: Any  # (5, length): see below

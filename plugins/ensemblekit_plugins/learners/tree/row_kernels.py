@@ -47,17 +47,25 @@ def _measure_gradients(pairs: Any, count: int, outputs: int, measured: Any) -> N
 
 @helper
 def _load_gradients(
-    pairs: Any, stride: int, outputs: int, rows: Any, count: int, measured: Any, stats: Any, in_place: bool
+    pairs: Any, stride: int, rules: Any, rows: Any, count: int, measured: Any, stats: Any, in_place: bool
 ) -> None:
     """Several outputs share one weight: the mean of their Hessians."""
+    outputs, width = rules.outputs, rules.width
     measured[0] = measured[1] = measured[2] = 0.0
     for channel in range(outputs):
-        own = pointer(pairs, channel * stride)
-        _measure_gradients(own, count, outputs, measured)
+        _measure_gradients(pointer(pairs, channel * stride), count, outputs, measured)
+    if outputs == 1:
         for k in range(0 if in_place else count):
-            row = pointer(stats, (outputs + 1) * rows[k])
-            row[channel] = own[2 * k]
-            row[outputs] = (row[outputs] if channel else 0.0) + own[2 * k + 1] / outputs
+            stats[2 * rows[k]], stats[2 * rows[k] + 1] = pairs[2 * k], pairs[2 * k + 1]
+        return
+    for k in range(count):
+        row, weight = pointer(stats, width * rows[k]), 0.0
+        for channel in range(outputs):
+            row[channel], weight = (
+                pairs[channel * stride + 2 * k],
+                weight + pairs[channel * stride + 2 * k + 1],
+            )
+        row[width - 1] = weight / outputs
 
 
 @shared
@@ -79,7 +87,7 @@ def _load_shard(
         if rules.target == GRADIENTS:
             first, rest = (
                 2 * (output * count + start),
-                (2 * count, rules.width - 1, rows, length, measured, stats, in_place),
+                (2 * count, rules, rows, length, measured, stats, in_place),
             )
             if len(source.singles):
                 _load_gradients(pointer(source.singles, first), *rest)

@@ -6,6 +6,8 @@ node, or one that tries few columns, is searched directly, visiting only the bin
 
 from typing import Any
 
+import numpy as np
+
 from ensemblekit.kernels import (
     follow,
     helper,
@@ -17,17 +19,14 @@ from ensemblekit.kernels import (
     shared,
     stack_ints,
 )
+from ensemblekit_plugins.learners.tree.cumulative_kernels import accumulate, drain, list_occupied, unbundle
 from ensemblekit_plugins.learners.tree.divide_kernels import divide_shard
 from ensemblekit_plugins.learners.tree.gain_kernels import NO_GAIN
 from ensemblekit_plugins.learners.tree.histogram_kernels import (
-    accumulate,
     add_column,
+    add_four_units,
     add_if_lopsided,
     add_packed,
-    drain,
-    entry_size,
-    gather,
-    unbundle,
 )
 from ensemblekit_plugins.learners.tree.layout_kernels import (
     CODES,
@@ -41,6 +40,7 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
     SUMS,
     copy,
     fill,
+    has_bit,
     mix,
     rows_in,
     spare_rows,
@@ -52,10 +52,11 @@ from ensemblekit_plugins.learners.tree.split_kernels import (
     search_categories,
     search_numbers,
 )
+from ensemblekit_plugins.learners.tree.sum_kernels import entry_size, gather
 
 _BLOCK = 4096  # rows gathered at a time; with many outputs, fewer
 _BUFFER = 2 * _BLOCK
-MOST_OUTPUTS = _BUFFER - 1
+MOST_OUTPUTS = _BUFFER - 8
 _WORTH_A_THREAD = 3000  # bins searched, or rows added to one column
 
 
@@ -120,6 +121,18 @@ def _draw_columns(seed: int, order: Any, first: int, last: int, count: int) -> N
         order[place], order[other] = order[other], order[place]
 
 
+@inline
+def _is_spent(work: Any, node: int, index: int) -> Any:
+    return index < 64 * work.spent.shape[1] and has_bit(pointer(work.spent[node], 0), index) != 0
+
+
+@inline
+def _note_spent(work: Any, node: int, index: int) -> None:
+    """Should two threads write one word at once, a new bit may be lost, which costs only time."""
+    if index < 64 * work.spent.shape[1]:
+        work.spent[node, index >> 6] |= 1 << (index & 63)
+
+
 @shared
 def _search_listed(share: int, shares: int, context: Any, node: int, first: int, last: int) -> None:
     rules, data, tree, work = follow(context)
@@ -131,6 +144,8 @@ def _search_listed(share: int, shares: int, context: Any, node: int, first: int,
     start, end = share_of(last - first, share, shares)
     for place in range(first + start, first + end):
         index = work.lists[ORDER, place]
+        if _is_spent(work, node, index):
+            continue
         column = data.columns[index]
         marking = count < column.bins
         if not add_if_lopsided(rules, data, column, ids, entries, count, counts, search.total):
@@ -138,6 +153,8 @@ def _search_listed(share: int, shares: int, context: Any, node: int, first: int,
         listed = drain(rules.width, column.bins, counts, marks, marking, sums, codes)
         if listed > 2 or sums[rules.width - 1]:
             _search_column(search, data, index, sums, codes, listed)
+        else:
+            _note_spent(work, node, index)
 
 
 @helper
@@ -183,7 +200,18 @@ def _build(share: int, shares: int, context: Any, node: int, by_rows: bool) -> N
                 add_packed(rules, tree.growth, work.stats, rows, count, by_row, packed, some, own)
             if last_unit > packed:
                 gather(rules, tree.growth, work.stats, rows, count, entries)
-            for u in range(max(first_unit, packed), last_unit):
+            first = max(first_unit, packed)
+            while width > 2 and first + 4 <= min(last_unit, len(data.narrow)):
+                starts = (
+                    units[first].start,
+                    units[first + 1].start,
+                    units[first + 2].start,
+                    units[first + 3].start,
+                )
+                codes = pointer(data.narrow[first], 0)
+                add_four_units(rules, codes, data.narrow.shape[1], starts, rows, entries, count, histogram)
+                first += 4
+            for u in range(first, last_unit):
                 column = data.columns[data.members[units[u].first_member]]
                 own = pointer(histogram, width * units[u].start)
                 add_column(rules, data, column, rows, entries, count, own, entries, False)
@@ -212,6 +240,15 @@ def _has_enough_unusual(rules: Any, column: Any, sums: Any, total: Any) -> Any:
     return rows_in(rules, total) - rows_in(rules, pointer(sums, 2 * column.usual)) + before >= rules.min_leaf
 
 
+@inline
+def _search_slot(search: Any, data: Any, index: int, sums: Any) -> None:
+    codes, count = row(search, IDENTITY), np.int64(data.columns[index].bins)
+    if search.rules.random:  # it draws between the least and the greatest value in the node
+        count = list_occupied(search.rules.width, count, sums, row(search, SUMS), row(search, CODES))
+        sums, codes = row(search, SUMS), row(search, CODES)
+    _search_column(search, data, index, sums, codes, count)
+
+
 @shared
 def _search_built(share: int, shares: int, context: Any, pair: Any, wanted: Any, builders: int) -> None:
     """For this share's units: merge what was built for `pair[0]`, subtract it from `pair[1]`, and search."""
@@ -234,6 +271,8 @@ def _search_built(share: int, shares: int, context: Any, pair: Any, wanted: Any,
                 )
         for m in range(units[u].first_member, units[u].last_member):
             index = data.members[m]
+            if _is_spent(work, pair[0], index):  # as it was in the parent, so its sums need not be kept
+                continue
             column = data.columns[index]
             smaller = pointer(slots[0], width * column.start)
             if column.decoder >= 0:
@@ -243,10 +282,12 @@ def _search_built(share: int, shares: int, context: Any, pair: Any, wanted: Any,
             if wanted[1]:
                 _add_times(pointer(slots[1], width * column.start), smaller, width * column.bins, -1)
             for side in range(2):
-                if wanted[side] and work.lists[DRAWN + side, index] >= tree.growth.stamp:
+                if wanted[side]:
                     search, sums = searches[side], pointer(slots[side], width * column.start)
-                    if _has_enough_unusual(rules, column, sums, search.total):
-                        _search_column(search, data, index, sums, row(search, IDENTITY), column.bins)
+                    if not _has_enough_unusual(rules, column, sums, search.total):
+                        _note_spent(work, pair[side], index)
+                    elif work.lists[DRAWN + side, index] >= tree.growth.stamp:
+                        _search_slot(search, data, index, sums)
 
 
 @helper

@@ -114,7 +114,7 @@ def _in_bin(sums: Any, width: int, k: int, channel: int) -> Any:
 def _most_telling_output(search: Any, sums: Any, count: int) -> int:
     """Return the output whose mean differs most among the categories."""
     rules, width, chosen, widest = search.rules, search.rules.width, 0, -1.0
-    for channel in range(width - 1 if width > 2 else 0):
+    for channel in range(rules.outputs if width > 2 else 0):
         mean, spread = search.total[channel] / weight_in(rules, search.total), 0.0
         for k in range(1, count):
             weight = _in_bin(sums, width, k, width - 1) >> rules.count_bits

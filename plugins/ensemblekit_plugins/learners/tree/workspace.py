@@ -31,6 +31,7 @@ _UNLIMITED = 2**30
 _HISTOGRAM_BYTES = 2**28  # for one lane's slots
 _SHARE_OF_A_TREE, _SHARE_OF_TREES = 2**17, 2**15  # cells and bins that are worth another thread
 _MOST_MASKS = 64  # leaves, times the rows in the store for each that the job has
+_REMEMBERED = 1024  # columns that a node can know to be spent
 _UNSET: Any = object()
 
 
@@ -41,7 +42,8 @@ class Workspace:
         self.tree, self.kind, self.store_rows = tree, kind, len(table.store.values)
         vector = kind == GRADIENTS and tree.vector_leaves and outputs <= MOST_OUTPUTS
         together = vector or kind == MANY_CLASSES
-        self.width = outputs + 1 if together else 2
+        self.outputs = outputs if together else 1
+        self.width = 2 if self.outputs == 1 else self.outputs // 4 * 4 + 4
         self.trees = outputs if kind == GRADIENTS and not together else 1
         self.most_bins = _most_bins(tree, kind, *table.store.values.shape)
         self.bins: Bins = table.store.derive(
@@ -73,6 +75,7 @@ class Workspace:
     def worthwhile_threads(self, count: int) -> int:
         """Return how many threads would each have enough to do."""
         work = count * self.tried + min(self.max_leaves, count // 100) * self.layout_bins
+        work *= self.width // 2
         return work // _SHARE_OF_A_TREE if self.trees == 1 else self.trees * work // _SHARE_OF_TREES
 
     def arrays(self, count: int, lanes: int, threads: int) -> tuple[Grown, Work]:
@@ -106,15 +109,7 @@ class Workspace:
             direction[constrained] = sign
         self.tried = tree.columns_tried(len(seen), self.kind in (layout.TWO_CLASSES, MANY_CLASSES))
 
-        # A histogram of every column pays only if a good share of them are searched.
-        good_share = 0.2 if self.width == 2 else 0.5
-        keeps_histograms = tree.splitter == "best" and self.tried >= good_share * len(every)
-        manner = APART
-        if keeps_histograms and self.width == 2:
-            manner = COMBINED if self.max_leaves <= 256 else PACKED
-        plan: Layout = table.store.derive(
-            (Layout, self.most_bins, manner), lambda: lay_out(table, bins, manner)
-        )
+        plan, keeps_histograms = self._lay_out(table)
         self.layout_bins = plan.steps
         slots = _slots(tree, 8 * self.width * plan.slot_size, table.store.values.size) * keeps_histograms
         if (histograms := (slots, plan.slot_size, plan.built_size)) != self._histograms:
@@ -135,6 +130,7 @@ class Workspace:
         rules = {
             "target": self.kind,
             "criterion": _CRITERIA.get(tree.criterion or "", layout.SQUARED),
+            "outputs": self.outputs,
             "width": self.width,
             "max_depth": tree.max_depth or _UNLIMITED,
             "max_leaves": self.max_leaves,
@@ -149,6 +145,20 @@ class Workspace:
             "min_weight": tree.min_hessian,
         }
         self.rules[list(rules)] = tuple(rules.values())
+
+    def _lay_out(self, table: ek.Table) -> tuple[Layout, bool]:
+        """Return the layout, and whether to keep histograms, which pays if a good share of it is searched."""
+        bins, manner = self.bins, APART
+        affordable = self.tried * (5 if self.width == 2 else 2)
+        if self.tree.splitter == "random" and (self.width > 2 or bins.columns["wide"].any()):
+            affordable = 0  # it reads too little of a large histogram
+        flags = np.count_nonzero(bins.columns["bins"] <= 3)  # which may come to share a few units
+        if self.width == 2 and len(bins.columns) - flags * 0.9 <= affordable:
+            manner = COMBINED if self.max_leaves <= 256 else PACKED
+        plan: Layout = table.store.derive(
+            (Layout, self.most_bins, manner), lambda: lay_out(table, bins, manner)
+        )
+        return plan, len(plan.units) <= affordable
 
     def _allocate(self, count: int, lanes: int, threads: int) -> tuple[Grown, Work]:
         def whole(*shape: int) -> Array:
@@ -166,18 +176,19 @@ class Workspace:
         entry = 2 if self.kind == MANY_CLASSES else width
         most_bins = max(int(self.bins.columns["bins"].max()), 256)
         listed = (self.store_rows if self._may_mask else count) + OVERRUN * threads
-        scratch = np.zeros((lanes, threads, layout.SCRATCH_ROWS, (most_bins + 16) * width), np.int64)
+        scratch = _aligned(lanes, threads, layout.SCRATCH_ROWS, (most_bins + 16) * width)
         scratch[:, :, layout.IDENTITY, :most_bins] = np.arange(most_bins)
         work = Work(
             board=0,
             threads=0,
-            stats=np.empty((lanes, self.store_rows * entry)),
+            stats=np.zeros((lanes, self.store_rows * entry)),
             measured=np.empty((lanes, 3 * (count // CHUNK + 1))),
             rows=np.empty((lanes, 2 * listed), np.uint32),
             spans=whole(lanes, threads, nodes + 8, 2),
-            gathered=whole(lanes, count * entry),
+            gathered=_aligned(lanes, count * entry),
             present=self._present,
             masks=_aligned(lanes, self.max_leaves * self._may_mask, len(self._present)),
+            spent=whole(lanes, nodes, min(len(self.bins.columns) + 63, _REMEMBERED) // 64),
             built=_aligned(lanes, threads, built_size * width if slots else 0),
             slots=_aligned(lanes, slots, slot_size * width),
             lists=whole(lanes, 5, max(nodes, slots, len(self.bins.columns))),
@@ -206,10 +217,10 @@ def _slots(tree: Tree, size: int, cells: int) -> int:
     return min(slots, _HISTOGRAM_BYTES // size)
 
 
-def _aligned(lanes: int, count: int, length: int) -> Array:
-    """Return rows of at least `length` whole numbers, each of which starts a cache line."""
-    shape = lanes, count, -(-length // 8) * 8
+def _aligned(*least: int) -> Array:
+    """Return zeros of at least this shape, in which each row starts a cache line."""
+    shape = *least[:-1], -(-least[-1] // 8) * 8
     size = math.prod(shape)
-    spare = np.empty(size + 8, np.int64)
+    spare = np.zeros(size + 8, np.int64)
     start = -spare.ctypes.data % 64 // 8
     return spare[start : start + size].reshape(shape)
