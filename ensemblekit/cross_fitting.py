@@ -12,7 +12,7 @@ from ensemblekit.blame import blame_parts
 from ensemblekit.data import Dataset
 from ensemblekit.ensemble import Ensemble
 from ensemblekit.errors import EnsembleKitError, SpecError
-from ensemblekit.executor import current_executor, run_jobs
+from ensemblekit.executor import run_jobs
 from ensemblekit.fitting import baseline_of, naming_rows, never_negative, rows_of
 from ensemblekit.folds import Split, hold_out, k_folds
 from ensemblekit.job import Job, derive_seed, equal_weights
@@ -20,13 +20,11 @@ from ensemblekit.parts.metric import Metric, Outcome
 from ensemblekit.spec import Spec
 from ensemblekit.table import Table
 from ensemblekit.targets import Classes
-from ensemblekit.threads import parallel_map
 from ensemblekit.training import train
 
 FOLDS = 5
 MOST_ROWS_FOR_FOLDS = 5000  # with more, one held-out share is precise enough
 HELD_OUT_SHARE = 0.2
-_FEWEST_CELLS = 4000  # for threads to gain: with fewer, a round is mostly Python, and they fight for the GIL
 
 
 def basis_of(table: Table, splits: Sequence[Split]) -> str:
@@ -84,9 +82,7 @@ def cross_fit(
     dataset: Dataset, jobs: Sequence[Job], splits: Sequence[Split]
 ) -> Iterator[Answers | EnsembleKitError]:
     """Fit every job on every split, all side by side. Yield each job's answers, or why it has none."""
-    tiny = len(dataset.table) * len(dataset.table.features) < _FEWEST_CELLS
-    run_all = map if tiny and current_executor() is parallel_map else run_jobs
-    results = run_all(_fit_fold, [(job, split) for job in jobs for split in splits])
+    results = run_jobs(_fit_fold, [(job, split) for job in jobs for split in splits], dataset.table)
     floored = never_negative(dataset)
     for _ in jobs:
         folds = [next(results) for _ in splits]

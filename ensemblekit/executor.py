@@ -5,12 +5,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from ensemblekit.table import Table
 from ensemblekit.threads import parallel_map
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Executor = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 
+_FEWEST_CELLS = 5000  # for threads to gain: with fewer, a job is mostly Python, and they fight for the GIL
 _executor: ContextVar[Executor] = ContextVar("executor", default=parallel_map)
 
 
@@ -40,9 +42,15 @@ def current_executor() -> Executor:
     return _executor.get()
 
 
-def run_jobs(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Yield `function(item)` for each item, in order.
+def run_jobs(
+    function: Callable[[Item], Result], items: Sequence[Item], table: Table | None = None
+) -> Iterator[Result]:
+    """Yield `function(item)` for each item, in order. `table` is what they learn from.
 
     The function, items and results must pickle, and the function must change nothing that it is given.
     """
-    return map(function, items) if len(items) < 2 else _executor.get()(function, items)
+    if len(items) < 2:
+        return map(function, items)
+    executor = _executor.get()
+    is_tiny = table is not None and table.store.values.size < _FEWEST_CELLS
+    return map(function, items) if is_tiny and executor is parallel_map else executor(function, items)

@@ -88,7 +88,7 @@ def _rounds(updater: Updater[Any], state: State) -> Iterator[Round]:
             verdict = updater.replay(state, done - 1, each.members)
             yield attrs.evolve(verdict, notes={**earlier.notes(done - 1), **(verdict.notes or {})})
     remaining = range(done, task.recipe.rounds)
-    run_all = run_jobs if updater.independent else map
+    run_all = partial(run_jobs, table=task.job.table) if updater.independent else map
     for fitted in run_all(partial(_fit_round, updater, state), remaining):
         verdict = updater.update(state, fitted)
         del fitted  # free its rows before the next round allocates its own
@@ -96,7 +96,7 @@ def _rounds(updater: Updater[Any], state: State) -> Iterator[Round]:
 
 
 def _fit_round(updater: Updater[Any], state: State, index: int) -> Sequence[Fitted]:
-    return list(run_jobs(train, updater.plan(state, index)))
+    return list(run_jobs(train, updater.plan(state, index), state.task.job.table))
 
 
 def _without_held_out(verdict: Round) -> Round:

@@ -50,7 +50,9 @@ def _cross_fit(job: Job, whole: bool) -> tuple[HeldOut, Model | None]:
         )
         for index, (inside, outside) in enumerate(splits)
     ]
-    models, outputs, scores = zip(*run_jobs(_fit_and_predict, [*parts, *[(job, None)] * whole]), strict=True)
+    models, outputs, scores = zip(
+        *run_jobs(_fit_and_predict, [*parts, *[(job, None)] * whole], job.table), strict=True
+    )
     rows = np.concatenate([outside for _, outside in splits])
     order, count = np.argsort(rows), len(splits)
     all_scores = None if scores[0] is None else np.concatenate(scores[:count])[order]
@@ -89,7 +91,7 @@ def _fit(job: Job, stage: int = 0) -> Fitted:
     if not ((abilities.gaps and (abilities.categories or _all_numbers(job))) or _is_filled(job)):
         return _fit_encoded(job, fit_filler(job), stage, filled=True)
     if isinstance(job.target, Gradients) and not abilities.gradients:
-        models = run_jobs(_fit_prepared, _newton_jobs(job, job.target))
+        models = run_jobs(_fit_prepared, _newton_jobs(job, job.target), job.table)
         return Fitted(job, Steps(tuple(models), job.target.max_step))
     if job.weighted and not abilities.weights and np.ptp(job.weights) > 0:
         return Fitted(job, _fit(_resampled(job), stage).model)
