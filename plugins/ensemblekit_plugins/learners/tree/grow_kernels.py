@@ -34,7 +34,7 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
     rows_in,
     weight_in,
 )
-from ensemblekit_plugins.learners.tree.row_kernels import load
+from ensemblekit_plugins.learners.tree.load_kernels import load
 from ensemblekit_plugins.learners.tree.search_kernels import search_by_histogram, search_directly
 from ensemblekit_plugins.learners.tree.sum_kernels import add_up, gather
 

@@ -123,7 +123,7 @@ def add_packed(
 def add_four_units(
     rules: Any, codes: Any, stride: int, starts: Any, ids: Any, entries: Any, count: int, histogram: Any
 ) -> None:
-    """Add rows of many outputs to four neighbouring narrow units. With one, each row would wait for the last."""
+    """Add rows of many outputs to four neighbouring units. With one, each row would wait for the last."""
     width, bits = rules.width, rules.count_bits
     for k in range(count):
         own = pointer(codes, ids[k])

@@ -1,8 +1,9 @@
 """The records and bundles of arrays that the grower's kernels share.
 
 Sums are whole numbers, so they are exact in any order: subtracting a child's histogram from its parent's
-loses nothing, and the tree does not depend on the threads. A set of sums has `width` channels, two or a multiple of
-four: one for each of the `outputs`, any zeros, and last the weight, whose low `count_bits` bits count the rows.
+loses nothing, and the tree does not depend on the threads. A set of sums has `width` channels, two or
+a multiple of four: one for each of the `outputs`, any zeros, and last the weight, whose low `count_bits` bits
+count the rows.
 """
 
 from typing import Any, NamedTuple

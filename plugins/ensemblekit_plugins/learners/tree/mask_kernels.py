@@ -41,7 +41,7 @@ def among(builder: Any, codes: Any, chosen: Any) -> Any:
         )
         return builder.call(shuffle, [repeated, builder.and_(places, lanes([15] * size))])
 
-    for start in range(0, 64 * SHUFFLES, size):
+    for start in range(0, 64 if SHUFFLES else 0, size):
         some = _load(builder, codes, size, start)
         low, high = (
             look_up(_load(builder, chosen, 16, k), builder.lshr(some, lanes([3] * size))) for k in (0, 16)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
     Grown,
     Work,
 )
-from ensemblekit_plugins.learners.tree.row_kernels import CHUNK
+from ensemblekit_plugins.learners.tree.load_kernels import CHUNK
 from ensemblekit_plugins.learners.tree.search_kernels import MOST_OUTPUTS
 
 if TYPE_CHECKING:
@@ -176,12 +177,12 @@ class Workspace:
         entry = 2 if self.kind == MANY_CLASSES else width
         most_bins = max(int(self.bins.columns["bins"].max()), 256)
         listed = (self.store_rows if self._may_mask else count) + OVERRUN * threads
-        scratch = _aligned(lanes, threads, layout.SCRATCH_ROWS, (most_bins + 16) * width)
+        scratch = _aligned(lanes, threads, layout.SCRATCH_ROWS, (most_bins + 16) * width, make=np.zeros)
         scratch[:, :, layout.IDENTITY, :most_bins] = np.arange(most_bins)
         work = Work(
             board=0,
             threads=0,
-            stats=np.zeros((lanes, self.store_rows * entry)),
+            stats=(np.zeros if entry > 2 else np.empty)((lanes, self.store_rows * entry)),  # padding is zero
             measured=np.empty((lanes, 3 * (count // CHUNK + 1))),
             rows=np.empty((lanes, 2 * listed), np.uint32),
             spans=whole(lanes, threads, nodes + 8, 2),
@@ -217,10 +218,10 @@ def _slots(tree: Tree, size: int, cells: int) -> int:
     return min(slots, _HISTOGRAM_BYTES // size)
 
 
-def _aligned(*least: int) -> Array:
-    """Return zeros of at least this shape, in which each row starts a cache line."""
+def _aligned(*least: int, make: Callable[..., Array] = np.empty) -> Array:
+    """Return whole numbers of at least this shape, in which each row starts a cache line."""
     shape = *least[:-1], -(-least[-1] // 8) * 8
     size = math.prod(shape)
-    spare = np.zeros(size + 8, np.int64)
+    spare = make(size + 8, np.int64)
     start = -spare.ctypes.data % 64 // 8
     return spare[start : start + size].reshape(shape)
