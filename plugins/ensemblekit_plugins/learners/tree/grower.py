@@ -13,7 +13,7 @@ from ensemblekit import Array, Floats, Ints
 from ensemblekit.kernels import team
 from ensemblekit.trees import NODE
 from ensemblekit_plugins.learners.tree.export_kernels import export_trees, sum_by_leaf
-from ensemblekit_plugins.learners.tree.gload_kernels import grow_trees
+from ensemblekit_plugins.learners.tree.grow_kernels import grow_trees
 from ensemblekit_plugins.learners.tree.layout_kernels import (
     GRADIENTS,
     MANY_CLASSES,
