@@ -59,6 +59,8 @@ def with_times(rows: int) -> dict[str, np.ndarray]:
 
 
 TABLES = {make.__name__: make for make in (numbers, long_numbers, integers, mixed, with_id, with_times)}
+TABLES |= {"parsed_times": with_times, "commas": mixed}
+PANDAS_OPTIONS = {"parsed_times": {"parse_dates": ["time"]}, "commas": {"sep": ";", "decimal": ","}}
 
 
 def best(*runs: Callable[[], object], repeats: int = 3) -> list[float]:
@@ -78,8 +80,13 @@ def time_csv(folder: Path, rows: int, tables: list[str]) -> None:
     for name in tables:
         for size in (rows // 1000, rows // 100, rows // 10, rows):
             write_table([TABLES[name](size)], path)
-            runs = partial(read_training, path, OPTIONS, {}, KINDS), partial(pandas.read_csv, path)
-            ours, theirs = best(*runs, repeats=5 if size == rows else 15)
+            if name == "commas":
+                path.write_bytes(path.read_bytes().translate(bytes.maketrans(b",.", b";,")))
+            ours, theirs = best(
+                partial(read_training, path, OPTIONS, {}, KINDS),
+                partial(pandas.read_csv, path, **PANDAS_OPTIONS.get(name, {})),
+                repeats=5 if size == rows else 15,
+            )
             times = f"{ours * 1e3:.1f} ms, pandas {theirs * 1e3:.1f} ms, ratio {ours / theirs:.2f}"
             print(f"{name:13}{size:>10,} rows: {times}")
 

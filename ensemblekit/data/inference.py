@@ -6,7 +6,7 @@ import numpy as np
 
 from ensemblekit.data.columns import Coded, Column, as_text, coded, counted, shown
 from ensemblekit.data.notation import DATES, NUMBERS, Notation, Parser
-from ensemblekit.data.rules import DAY, MAX_CATEGORIES, MAX_STRAYS, ColumnRule, Use, category_of
+from ensemblekit.data.rules import DAY, MAX_CATEGORIES, MAX_STRAYS, ColumnRule, Use, category_of, one_spelling
 from ensemblekit.data.spelling import CODE, stands_for_gap
 from ensemblekit.errors import DataError
 
@@ -132,14 +132,15 @@ def _categories(name: str, column: Coded, parser: Parser, declared: bool) -> Col
     if not declared and (lone == rows >= 10 or lone > max(20, rows / 2)):
         return _unrepeated(name, column)
     categories -= gaps
-    if ".0" in "".join(categories):
-        categories = set(map(category_of, categories))
-    if len(categories) > MAX_CATEGORIES:
+    if ".0" in (joined := "".join(categories)):
+        categories = {category_of(text) if text.isascii() else text for text in categories}
+    names = sorted(categories) if joined.isascii() else [*dict.fromkeys(one_spelling(categories).values())]
+    if len(names) > MAX_CATEGORIES:
         raise DataError(
-            f"Column `{name}` has {len(categories):,} categories, and the limit is {MAX_CATEGORIES:,}. "
+            f"Column `{name}` has {len(names):,} categories, and the limit is {MAX_CATEGORIES:,}. "
             "Name it in `drop`, or merge its rare values."
         )
-    return ColumnRule(name, "category", categories=tuple(sorted(categories)))
+    return ColumnRule(name, "category", categories=tuple(names))
 
 
 def _unrepeated(name: str, column: Coded) -> ColumnRule:

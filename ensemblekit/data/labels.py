@@ -10,7 +10,7 @@ from ensemblekit.arrays import Array, Floats, Ints, Mask
 from ensemblekit.data.columns import Coded, Column, coded, shown
 from ensemblekit.data.inference import has_codes, notation_of
 from ensemblekit.data.notation import NUMBERS, Parser
-from ensemblekit.data.rules import category_of
+from ensemblekit.data.rules import category_of, one_spelling
 from ensemblekit.data.spelling import BOOLEANS, PLAIN_NUMBER, stands_for_gap
 from ensemblekit.data.task import FEW_VALUES, MOST_CODES, are_codes
 from ensemblekit.errors import DataError
@@ -161,13 +161,16 @@ def _read_classes(name: str, column: Coded, parser: Parser) -> tuple[Classes, st
     if dtype == "float64" and (infinite := np.isinf(classes_of(texts, dtype))).any():
         row, text = column.first(infinite)
         raise DataError(f"{parser.place(row)}: the target `{name}` is {text}, but must be finite.")
-    labels = sorted(set(texts), key=_READERS[dtype])
+    spelling = one_spelling(set(texts))
+    labels = [*dict.fromkeys(spelling.values())]
+    if dtype != "object":
+        labels.sort(key=_READERS[dtype])
     if len(labels) < 2:
         raise DataError(
             f"The target `{name}` has only one class, {shown(labels[0])}. At least two are needed."
         )
     codes = {label: code for code, label in enumerate(labels)}
-    order = np.array([codes[text] for text in texts], np.int32)
+    order = np.array([codes[spelling[text]] for text in texts], np.int32)
     in_order = column.codes.dtype == np.int32 and (order == np.arange(len(order))).all()
     return Classes(column.codes if in_order else order.take(column.codes), tuple(labels)), dtype
 

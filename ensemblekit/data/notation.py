@@ -3,7 +3,8 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from math import isnan
 
 import attrs
 import numpy as np
@@ -12,7 +13,7 @@ from ensemblekit.arrays import Array, Floats, Mask
 from ensemblekit.caching import cached_property
 from ensemblekit.data.columns import Coded, Column, Place, as_text, coded, shown
 from ensemblekit.data.options import DataOptions
-from ensemblekit.data.spelling import PLACEHOLDERS, read_date, read_number
+from ensemblekit.data.spelling import PLACEHOLDERS, is_number, read_date, read_number
 from ensemblekit.errors import DataError
 
 
@@ -80,16 +81,17 @@ def readings_of(column: Coded, notation: Notation, missing: Sequence[str] | None
         present = list(itertools.compress(texts, (~gaps).tolist())) if gaps.any() else texts
         values[0, ~gaps], values[1, ~gaps] = _read_all(present, notation)
         np.copyto(values[1], values[0], where=~written)
-        if notation is NUMBERS and missing:  # -999 also stands for -999.0
-            gaps |= np.isin(values[0], _numbers_among(missing))
-        np.copyto(values, np.nan, where=gaps)
+        if notation is NUMBERS and missing:  # -999 also stands for -999.0, but -9,999 must wait for its style
+            matched = np.isin(values, _numbers_among(missing))
+            gaps |= matched[0] | (matched[1] & np.isnan(values[0]))
+            np.copyto(values, np.nan, where=(matched | np.isnan(values)).all(axis=0))
         column.parsed[notation] = Readings(notation, values, gaps, written)
     found: Readings = column.parsed[notation]
     return found
 
 
 def _numbers_among(missing: Sequence[str]) -> list[float]:
-    return [value for value, _ in map(read_number, missing) if value == value]
+    return [comma if isnan(point) else point for point, comma in map(read_number, filter(is_number, missing))]
 
 
 def _read_all(texts: list[str], notation: Notation) -> Floats:
@@ -141,11 +143,11 @@ class Parser:
     options: DataOptions
     place: Place
     delimiter: str | None = None  # of the text file that they came from
-    seen: set[str] = attrs.field(factory=set)  # styles shown, in earlier blocks too
-    pointed: Collection[int] = ()  # the identities of floats whose text showed a decimal point
-    elsewhere: Callable[[Coded, Notation], str | None] | None = (
-        None  # the style beyond these columns and rows
-    )
+    decimals: Mapping[int, str] = attrs.field(
+        factory=dict
+    )  # the style that floats had as text, by their `id`
+    later_style: Callable[[Coded, Notation, str | None], str | None] | None = None  # None in training
+    _seen: set[str] = attrs.field(factory=set, init=False)  # the styles that the columns show
     _surveyed: set[Notation] = attrs.field(factory=set, init=False)
 
     def readings(self, column: Coded, notation: Notation) -> Readings:
@@ -169,44 +171,41 @@ class Parser:
             )
         return bool(column.parsed[notation, "probe"])
 
-    def style(self, column: Column, notation: Notation, remembered: str | None = None) -> str | None:
-        """Return the style that a column shows, or the user declares, or the rest of the table shows.
-
-        `remembered` is the column's style in training, which only this table's own evidence overrules.
-        """
-        own = (
-            self.readings(column, notation).shows
-            if isinstance(column, Coded)
-            else self.evidence(column, notation)
-        )
+    def style(self, column: Column, notation: Notation) -> str | None:
+        """Return the style that a column shows, or the user declares, or the rest of the table shows."""
+        is_text = isinstance(column, Coded)
+        own = self.readings(coded(column), notation).shows if is_text else self._evidence(column, notation)
         if len(own) == 1:
             return next(iter(own))
-        declared: str | None = getattr(self.options, notation.option)
-        if declared and not remembered:
-            return declared
+        if declared := getattr(self.options, notation.option):
+            return str(declared)
         if notation not in self._surveyed:
             self._surveyed.add(notation)
-            for other in self.columns:
-                self.seen |= self.evidence(other, notation)
-        styles = self.seen.intersection(notation.styles)
-        if len(styles) == 1:
-            return styles.pop()
-        if self.elsewhere and isinstance(column, Coded) and self.readings(column, notation).ambiguous.any():
-            return self.elsewhere(column, notation) or remembered
-        return remembered
+            self._seen.update(*(self._evidence(other, notation) for other in self.columns))
+        styles = self._seen.intersection(notation.styles)
+        return styles.pop() if len(styles) == 1 else None
 
     def values(self, name: str, column: Column, notation: Notation, remembered: str | None = None) -> Array:
-        """Return each row's number, or date in seconds. A gap or a stray word is NaN."""
+        """Return each row's number, or date in seconds. A gap or a stray word is NaN.
+
+        `remembered` is the column's style in training, if this is a later table.
+        """
         if isinstance(column := _typed_as(column, notation), Coded):
             readings = self.readings(column, notation)
-            self.seen |= readings.shows
+            self._seen |= readings.shows
             style = None
             if readings.ambiguous.any():
-                style = self.style(column, notation, remembered) or self._usual(name, column, readings)
-            return readings.pick(style).take(column.codes)
-        if notation is DATES:
-            return seconds_of(column)
-        if self.options.missing and (sentinels := _numbers_among(self.options.missing)):
+                later = self.later_style
+                style = later(column, notation, remembered) if later else self.style(column, notation)
+                style = style or self._usual(name, column, readings)
+            column = readings.pick(style).take(column.codes)
+        elif notation is DATES:
+            column = seconds_of(column)
+        if (
+            notation is NUMBERS
+            and self.options.missing
+            and (sentinels := _numbers_among(self.options.missing))
+        ):
             return np.where(np.isin(column, sentinels), np.nan, column)
         return column
 
@@ -217,10 +216,10 @@ class Parser:
         strays = self.readings(column, notation).strays
         return column.first(strays) if strays.any() else None
 
-    def evidence(self, column: Column, notation: Notation) -> set[str]:
+    def _evidence(self, column: Column, notation: Notation) -> set[str]:
         """Return the styles that a column shows, if it mostly holds this notation."""
         if not isinstance(column, Coded):
-            return {"point"} if notation is NUMBERS and id(column) in self.pointed else set()
+            return {self.decimals.get(id(column), "")}.intersection(notation.styles)
         if not self.may_hold(column, notation):
             return set()
         readings = self.readings(column, notation)

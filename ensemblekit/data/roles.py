@@ -94,8 +94,8 @@ def read_labelled(
     notes = [*source.notes, *filter(None, [source.skipped])]
 
     rows: Ints | None = None
-    pointed = block.pointed_in(block.columns)
-    parser = Parser([*block.columns.values()], options, source.place, source.delimiter, pointed=pointed)
+    decimals = block.decimals_of(block.columns)
+    parser = Parser([*block.columns.values()], options, source.place, source.delimiter, decimals)
     if "weight" in roles:
         unweighted = parser.values(titles["weight"], roles["weight"], NUMBERS) == 0
         if unweighted.all():
@@ -113,8 +113,10 @@ def read_labelled(
     roles = {role: take(column, rows) for role, column in roles.items()}
     origin = Origin(source.place, rows, block.rows)
     in_table = [*columns.values(), *(roles[role] for role in positions)]
-    pointed = block.pointed_in(columns) | block.pointed_in({j: roles[role] for role, j in positions.items()})
-    parser = Parser(in_table, options, origin, source.delimiter, pointed=pointed)
+    decimals = block.decimals_of(columns) | block.decimals_of(
+        {j: roles[role] for role, j in positions.items()}
+    )
+    parser = Parser(in_table, options, origin, source.delimiter, decimals)
     return LabelledRows(columns, roles, titles, parser, origin, notes)
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from math import nan
 from typing import Literal, get_args
 
@@ -13,8 +13,8 @@ from ensemblekit.arrays import Array, Floats, Ints, Mask
 from ensemblekit.caching import cached_property
 from ensemblekit.data.columns import Coded, Column, coded, shown
 from ensemblekit.data.drift import Drift
-from ensemblekit.data.notation import DATES, NUMBERS, Parser
-from ensemblekit.data.spelling import BOOLEANS, PLAIN_NUMBER, stands_for_gap
+from ensemblekit.data.notation import DATES, NUMBERS, Notation, Parser
+from ensemblekit.data.spelling import BOOLEANS, CODE, PLAIN_NUMBER, stands_for_gap
 from ensemblekit.data.stacking import Lookups, stack
 from ensemblekit.errors import DataError, ModelFileError
 from ensemblekit.stored import Stored
@@ -27,6 +27,7 @@ Use = Literal["number", "category", "date", "datetime", "dropped", "left_out", "
 
 _USES = get_args(Use)
 _DATE_PARTS = {"date": ("month", "day", "weekday"), "datetime": ("month", "day", "weekday", "hour")}
+_SERIAL = re.compile(r"[1-7]\d{4}(?:[.,]\d+)?")  # a spreadsheet's count of days, from 1927 to 2119
 _WHOLE = re.compile(r"-?\d+\.0")
 
 
@@ -59,6 +60,10 @@ class ColumnRule(Stored):
     def is_feature(self) -> bool:
         return self.use not in ("dropped", "left_out", "role")
 
+    @property
+    def notation(self) -> Notation | None:
+        return NUMBERS if self.use == "number" else DATES if self.use in _DATE_PARTS else None
+
     def features(self) -> list[Feature]:
         if self.use in _DATE_PARTS:
             names = [self.name, *(f"{self.name}.{part}" for part in _DATE_PARTS[self.use])]
@@ -85,7 +90,17 @@ def are_distinct_texts(texts: object, limit: int) -> bool:
 
 def category_of(text: str) -> str:
     """Return a category's name. A gap turns a frame's 3 into 3.0, which must stay the same category."""
-    return text[:-2] if text.endswith(".0") and _WHOLE.fullmatch(text) else text
+    return text[:-2] if text.endswith(".0") and _WHOLE.fullmatch(text) else _plain_spaces(text)
+
+
+def _plain_spaces(text: str) -> str:
+    return text.replace("\xa0", " ").replace("\u202f", " ")
+
+
+def one_spelling(texts: Collection[str]) -> dict[str, str]:
+    """Return, for each text, the first of those that differ from it only by no-break spaces."""
+    first = {_plain_spaces(text): text for text in sorted(texts, reverse=True)}
+    return {text: first[_plain_spaces(text)] for text in sorted(texts, key=_plain_spaces)}
 
 
 class Lookup:
@@ -93,7 +108,6 @@ class Lookup:
 
     def __init__(self, known: Sequence[str]) -> None:
         self._known = known
-        self._by_value: dict[float | None, int] | None = None
         self._last: tuple[object, Array] = None, np.empty(0)
 
     @cached_property
@@ -104,7 +118,7 @@ class Lookup:
         """Return the code of each distinct cell, or -1."""
         codes = np.fromiter(map(self._exact.get, column.texts, itertools.repeat(-1)), np.int32)
         for i in np.flatnonzero(codes < 0).tolist():
-            codes[i] = self._retyped(column.cells[i], column.texts[i])
+            codes[i] = self._respelled(column.cells[i], column.texts[i])
         return codes
 
     def floats(self, column: Coded) -> Array:
@@ -117,22 +131,25 @@ class Lookup:
                 self._last = column.cells, floats
         return floats
 
-    def _retyped(self, cell: object, text: str) -> int:
-        value = _value_of(text)
-        if value is None or (isinstance(cell, str) and text[0] == "0" and text[1:].isdigit()):
+    @cached_property
+    def _by_meaning(self) -> dict[float | str, int]:
+        """The code of each meaning, or -1 if it has several."""
+        codes: dict[float | str, int] = {}
+        for code, meaning in enumerate(map(_meaning_of, self._known)):
+            codes[meaning] = -1 if meaning in codes else code
+        return codes
+
+    def _respelled(self, cell: object, text: str) -> int:
+        if isinstance(cell, str) and CODE.fullmatch(text):
             return -1  # 0123, written out, is not 00123
-        if self._by_value is None:
-            by_value: dict[float | None, int] = {}
-            for known, code in self._exact.items():
-                key = _value_of(known)
-                by_value[key] = -1 if key in by_value else code
-            self._by_value = by_value
-        return self._exact.get(category_of(text), self._by_value.get(value, -1))
+        if isinstance(meaning := _meaning_of(text), str) and " " not in meaning:
+            return -1
+        return self._exact.get(category_of(text), self._by_meaning.get(meaning, -1))
 
 
-def _value_of(text: str) -> float | None:
+def _meaning_of(text: str) -> float | str:
     value = float(text) if PLAIN_NUMBER.fullmatch(text) else BOOLEANS.get(text.lower())
-    return value if value is not None and abs(value) < 2**53 else None
+    return value if value is not None and abs(value) < 2**53 else _plain_spaces(text)
 
 
 class Encoder:
@@ -166,7 +183,10 @@ class Encoder:
         self, rule: ColumnRule, column: Column, parser: Parser, drift: Drift | None
     ) -> Iterator[Array | Lookups]:
         notation = NUMBERS if rule.use == "number" else DATES
-        if (stray := parser.first_stray(column, notation)) and not rule.lenient:
+        stray = parser.first_stray(column, notation)
+        if stray and notation is DATES and parser.later_style:
+            _refuse_serials(rule, coded(column), parser)
+        if stray and not rule.lenient:
             option = "numeric" if notation is NUMBERS else "dates"
             raise DataError(
                 f"{parser.place(stray[0])}: column `{rule.name}` held {notation.noun}s in training, "
@@ -188,6 +208,18 @@ class Encoder:
                 rule.name, column, unseen, stands_for_gap((), parser.options.missing), "categories", drift
             )
         return Lookups(codes, column.codes)
+
+
+def _refuse_serials(rule: ColumnRule, column: Coded, parser: Parser) -> None:
+    """They are no gaps, and cannot be read: programs count their days from 1900, 1904, 1960 or 1970."""
+    known = {*map(category_of, rule.strays), *(parser.options.missing or ())}
+    serials = np.array([bool(_SERIAL.fullmatch(t)) and category_of(t) not in known for t in column.texts])
+    if (serials := serials & (column.counts > 0)).any():
+        row, text = column.first(serials)
+        raise DataError(
+            f"{parser.place(row)}: column `{rule.name}` held dates in training, but has {shown(text)} here, "
+            "which looks like a spreadsheet's count of days. Format the column as dates, and export it again."
+        )
 
 
 def _report(name: str, column: Coded, unread: Mask, usual: Container[str], noun: str, drift: Drift) -> None:

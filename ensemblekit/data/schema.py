@@ -1,7 +1,7 @@
 """What a model knows about its data, by which it reads every later table."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import numpy as np
@@ -11,7 +11,7 @@ from ensemblekit.data.columns import Column, Place, coded, counted, kept, shown
 from ensemblekit.data.drift import Drift, Profile
 from ensemblekit.data.labels import MAX_CLASSES, classes_of, target_numbers
 from ensemblekit.data.matching import match_columns
-from ensemblekit.data.notation import Parser
+from ensemblekit.data.notation import NUMBERS, Notation, Parser
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.roles import (
     LabelledRows,
@@ -157,7 +157,8 @@ class Schema(Stored):
         matrix = self._as_is(source)
         wanted = self._wanted(features) if matrix is None else {}
         rows = read_labelled(source, wanted, positions, arrays, self.options, self.labels)
-        self._survey(source).advise(rows.parser, rows.columns, whole=True)
+        in_table = rows.columns | {j: rows.roles[role] for role, j in positions.items()}
+        self._survey(source, features, roles).advise(rows.parser, in_table)
         if matrix is None:
             matrix = self._encoder.matrix([rows.columns[j] for j in features], rows.parser, drift := Drift())
             drift.add_rows(matrix, self.features, self.profile)
@@ -183,11 +184,15 @@ class Schema(Stored):
         copied = {name: source.names.position(name, " to keep") for name in keep}
         wanted.update(dict.fromkeys(copied.values(), "cells"))
 
-        survey = self._survey(source)
+        if source.delimiter and not whole:
+            for j, rule in zip(features, self._encoder.rules, strict=True):
+                if wanted[j] == "values" and (style := rule.style or self.options.decimal) in NUMBERS.styles:
+                    wanted[j] = cast(Want, style)
+
+        survey = self._survey(source, features, roles)
         for block in [source.read(wanted)] if whole else source.blocks(wanted):
-            place, pointed = _place_in(source, block), block.pointed_in(block.columns)
-            parser = Parser([*block.columns.values()], self.options, place, source.delimiter, pointed=pointed)
-            survey.advise(parser, block.columns, whole)
+            parser = Parser((), self.options, _place_in(source, block), source.delimiter)
+            survey.advise(parser, block.columns)
             if matrix is None:
                 values = self._encoder.matrix([block.columns[j] for j in features], parser, drift)
             else:
@@ -216,8 +221,15 @@ class Schema(Stored):
                 self._matched["last"] = source.names, match
         return match
 
-    def _survey(self, source: Source) -> Survey:
-        return Survey(source, self.options, self._encoder.styles, self.bare_commas)
+    def _survey(self, source: Source, features: Sequence[int], roles: Mapping[str, int]) -> Survey:
+        def witnesses(notation: Notation) -> list[int]:
+            pairs = zip(features, self._encoder.rules, strict=True)
+            measured = ("target", "exposure") if notation is NUMBERS else ()
+            others = [j for role, j in roles.items() if role in measured]
+            return [j for j, rule in pairs if rule.notation is notation] + others
+
+        trained = self._encoder.styles | {self.target_style}
+        return Survey(source, self.options, witnesses, trained, self.bare_commas)
 
     def _as_is(self, source: Source) -> Array | None:
         return source.matrix if source.width == self._plain_width else None

@@ -1,50 +1,67 @@
-"""How a later file writes its numbers and dates, where the cells at hand do not show it."""
+"""How a later table writes `1,234` or `01/02/2024`: one answer for each column, whatever the batches."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping
+import itertools
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 
+import attrs
+
+from ensemblekit.caching import cached_property
 from ensemblekit.data.columns import Coded, Column
-from ensemblekit.data.notation import DATES, NUMBERS, Notation, Parser
+from ensemblekit.data.notation import NUMBERS, Notation, Parser, readings_of
 from ensemblekit.data.options import DataOptions
-from ensemblekit.data.sources import Source, Want
+from ensemblekit.data.sources import Source
+from ensemblekit.data.spelling import is_number
 
 
+@attrs.define(slots=False)
 class Survey:
-    """Reads a source once more, if ever asked, so that the style of training is the last resort."""
+    """Reads a source once more, the first time that a block leaves a style in doubt."""
 
-    def __init__(
-        self, source: Source, options: DataOptions, trained: Collection[str | None], bare_commas: bool
-    ) -> None:
-        self._source, self._options, self._bare_commas = source, options, bare_commas
-        self._shown: dict[Notation, dict[int, set[str]]] = {}
-        # Where training columns were written in different styles, one column says nothing about another.
-        mixed = (each.styles for each in (NUMBERS, DATES) if all(style in trained for style in each.styles))
-        self._seen = {style for styles in mixed for style in styles}
+    source: Source
+    options: DataOptions
+    witnesses: Callable[[Notation], list[int]]  # the columns that count; in another, 1.2 may be a version
+    trained: Collection[str | None]  # the styles of the training columns
+    bare_commas: bool
+    _shown: dict[Notation, dict[int, set[str]]] = attrs.field(factory=dict, init=False)
 
-    def advise(self, parser: Parser, columns: Mapping[int, Column], whole: bool) -> None:
-        """Let the parser of these columns know of the others, and of the other blocks."""
+    def advise(self, parser: Parser, columns: Mapping[int, Column]) -> None:
+        """Settle the styles for the parser of these columns."""
+        parser.later_style = partial(self._style, columns)
 
-        def style(column: Coded, notation: Notation) -> str | None:
-            if notation not in self._shown:
-                self._shown[notation] = self._survey(columns, notation)
-            shown = self._shown[notation]
-            own = next((shown[j] for j, each in columns.items() if each is column), set())
-            table = self._seen.union(*shown.values()).intersection(notation.styles)
-            if len(styles := own or table) == 1:
-                return next(iter(styles))
-            # A file that has come to be separated by commas has left its decimal commas behind.
-            moved = self._bare_commas and self._source.delimiter == "," and notation is NUMBERS
-            return "point" if moved and not styles and "," not in "".join(column.texts) else None
+    def _style(
+        self, columns: Mapping[int, Column], column: Coded, notation: Notation, usual: str | None
+    ) -> str | None:
+        """Return the style that the whole column shows, or else the witnesses, or else the `usual` one."""
+        own = readings_of(column, notation, self.options.missing).shows
+        if own == {usual}:  # no other cell could overrule both
+            return usual
+        shown = self._survey(notation)
+        styles = own.union(*(each for j, each in shown.items() if columns.get(j) is column))
+        declared: str | None = None if usual else getattr(self.options, notation.option)
+        # Where training columns were written in different styles, one says nothing about another.
+        if not styles and not declared and not all(style in self.trained for style in notation.styles):
+            styles = styles.union(*shown.values())
+            if not styles and notation is NUMBERS and self._has_left_its_commas:
+                return "point"
+        return styles.pop() if len(styles) == 1 else usual or declared
 
-        parser.seen = self._seen
-        if not (whole and self._source.typed):
-            parser.elsewhere = style
+    @cached_property
+    def _has_left_its_commas(self) -> bool:
+        """Whether commas have gone from the numbers, now that they separate the cells."""
+        if not self.bare_commas or self.source.delimiter != ",":
+            return False
+        blocks = self.source.blocks(dict.fromkeys(range(self.source.width), "values"))
+        texts = (each.texts for block in blocks for each in block.columns.values() if isinstance(each, Coded))
+        return not any("," in text and is_number(text) for text in itertools.chain.from_iterable(texts))
 
-    def _survey(self, used: Collection[int], notation: Notation) -> dict[int, set[str]]:
-        source, shown = self._source, defaultdict[int, set[str]](set)
-        wanted: dict[int, Want] = dict.fromkeys(used if source.typed else range(source.width), "values")
-        for block in source.blocks(wanted):
-            parser = Parser((), self._options, source.place, pointed=block.pointed_in(block.columns))
-            for j, column in block.columns.items():
-                shown[j] |= parser.evidence(column, notation)
-        return shown
+    def _survey(self, notation: Notation) -> dict[int, set[str]]:
+        if notation not in self._shown:
+            self._shown[notation] = shown = {j: set[str]() for j in self.witnesses(notation)}
+            for block in self.source.blocks(dict.fromkeys(shown, "values")):
+                for j, column in block.columns.items():
+                    if isinstance(column, Coded):
+                        shown[j] |= readings_of(column, notation, self.options.missing).shows
+                    elif notation is NUMBERS and j in block.decimals:
+                        shown[j].add(block.decimals[j])
+        return self._shown[notation]

@@ -173,10 +173,11 @@ EUROPEAN = "a;day;y\n" + "".join(f"{i},5;{i}/01/2024;{i % 2}\n" for i in range(1
         ("a;day;other\n1.234;;0,5\n", 1234),
         ('a,day,other\n1.234,,"0,5"\n', 1234),
         ("a,day\n1.234,\n", 1.234),
-        ("a;day;other\n1.234;;0.5\n", 1.234),
+        ("a;day;other\n1.234;;0.5\n", 1234),
         ("a;day;y\n1.234;;1.0\n", 1.234),
         ("a;day\n" + "1.234;\n" * 500 + "2.5;\n", 1.234),
-        ("a;day;other\n" + "1.234;;1\n" * 500 + "1.234;;2.5\n", 1.234),
+        ("a;day;y\n" + "1.234;;1\n" * 500 + "1.234;;1.0\n", 1.234),
+        ("a,day\n" + "1.234,\n" * 500 + '"1,234",\n', 1234),
     ],
     ids=lambda value: repr(value)[-24:],
 )
@@ -200,3 +201,71 @@ def test_a_later_file_shows_its_date_order_in_any_batch(read, file, either_reade
     schema, rows = read(file(EUROPEAN)).schema, "a;day\n" + "1;03/04/2024\n" * 500
     for last, month in (("", 4), ("1;03/31/2024\n", 3)):
         assert next(schema.batches(file(rows + last))).table.matrix()[0, 2] == month
+
+
+def scored_every_way(schema, path, keep=()):
+    whole = schema.encode(path).matrix()
+    batches = [batch.table.matrix() for batch in schema.batches(path, keep=keep)]
+    np.testing.assert_array_equal(np.vstack(batches), whole)
+    return whole
+
+
+@pytest.mark.parametrize("options", [{"drop": ["version"]}, {"categorical": ["version"]}])
+def test_a_column_that_is_no_number_says_nothing_about_the_decimal_mark(options, read, file, either_reader):
+    schema = read(file("a;version;y\n1.234,5;2.1;0\n7,5;2.2;1\n"), **options).schema
+    assert scored_every_way(schema, file("a;version\n1.234;2.1\n"), ["version"])[0, 0] == 1234
+
+
+def test_a_target_that_had_its_own_style_says_nothing_about_the_features(read, file, either_reader):
+    schema, path = read(file("a;y\n1.234,5;0.5\n7,5;1.5\n")).schema, file("a;y\n1.234;0.5\n")
+    assert (
+        scored_every_way(schema, path)[0, 0] == schema.encode_labelled(path, {}).table.matrix()[0, 0] == 1234
+    )
+
+
+@pytest.mark.parametrize("trained", ["0,5", "0.5"])
+@pytest.mark.parametrize("cell", ["1.234", "1,234"])
+@pytest.mark.parametrize("telling", [["2.5;1", "2;0,5"], ["2,5;1", "2;0.5"], ["2.5;1", "2,5;1"], ["2;0.5"]])
+def test_the_place_of_a_telling_cell_changes_nothing(
+    trained, cell, telling, read, file, either_reader, monkeypatch
+):
+    monkeypatch.setattr(base, "BLOCK_CELLS", 400)
+    schema = read(file(f"a;b;y\n{trained};{trained};0\n7;7;1\n")).schema
+    marks = {row[1] for row in telling if row[1] != ";"} or {"."}
+    mark = marks.pop() if len(marks) == 1 else trained[1]
+    for places in ([0, 1], [0, 600], [600, 0], [300, 600]):
+        rows = [f"{cell};1"] * 600
+        for place, row in zip(places, telling, strict=False):
+            rows.insert(place, row)
+        found = scored_every_way(schema, file("\n".join(["a;b", *rows])))[:, 0]
+        assert set(found) - {2, 2.5} == {1.234 if mark in cell else 1234}
+
+
+@pytest.mark.parametrize("options", [{}, {"dates": ["day"]}])
+@pytest.mark.parametrize("later", ["day\n45292\n", "day\n2024-01-01\n45292.5\n", {"day": np.array([45292])}])
+def test_a_spreadsheets_serial_is_refused_among_dates(options, later, read, file):
+    schema = read({"day": ["2023-01-01", "2023-05-01"], "y": [0, 1]}, **options).schema
+    with pytest.raises(DataError, match=r"45292.*spreadsheet"):
+        schema.encode(file(later) if isinstance(later, str) else later)
+
+
+def test_other_numbers_among_declared_dates_stay_gaps(read):
+    schema = read({"day": ["2023-01-01", "2023-05-01", "44444"], "y": [0, 1, 0]}, dates="day").schema
+    assert np.isnan(schema.encode({"day": ["0", "-1", "99999999", "44444"]}).matrix()).all()
+
+
+def test_a_no_break_space_is_a_space(read):
+    cities = ["New York", "New\xa0York", "New\u202fYork", "Le\xa0Mans", "Le Puy"]
+    dataset = read({"city": cities, "y": cities})
+    assert (
+        dataset.schema.features[0].categories == dataset.schema.labels == ("Le\xa0Mans", "Le Puy", "New York")
+    )
+    assert dataset.table.matrix()[:, 0].tolist() == dataset.target.values.tolist() == [2, 2, 2, 0, 1]
+    assert dataset.schema.encode({"city": ["Le Mans", "Le\xa0Puy"]}).matrix()[:, 0].tolist() == [0, 1]
+    assert len(set(read({"a": range(5), "g": cities, "y": cities}, group="g").table.groups)) == 3
+
+
+def test_a_model_that_knows_both_spaces_keeps_them_apart(schema):
+    size, code, y = schema.columns
+    both = attrs.evolve(schema, columns=(size, attrs.evolve(code, categories=("a b", "a\xa0b")), y))
+    assert both.encode({"size": [1, 1], "code": ["a\xa0b", "a b"]}).matrix()[:, 1].tolist() == [1, 0]

@@ -369,7 +369,9 @@ def test_an_endless_line_is_refused(read, file, monkeypatch, start):
         read(file(start + "x" * 50_000))
 
 
-@pytest.mark.parametrize("units", ["kg,m/s2,,", "kg,-,colour,class", "(kg),,(name),"])
+@pytest.mark.parametrize(
+    "units", ["kg,m/s2,,", "kg,-,colour,class", "(kg),,(name),", "[m],[s],,", "°C,knots,,", "%,,,"]
+)
 def test_a_row_of_units_is_neither_learned_nor_scored(units, read, file, either_reader, tmp_path):
     rows = "".join(f"{i}.5,{i % 7},{'uv'[i % 2]},{i % 3}\n" for i in range(40))
     expected, path = read(file(f"a,b,c,y\n{rows}")), file(f"a,b,c,y\n{units}\n{rows}")
@@ -386,8 +388,10 @@ def test_a_row_of_units_is_neither_learned_nor_scored(units, read, file, either_
 
 
 @pytest.mark.parametrize(
-    "first", ["low,1,u,", "low,high,u,", "low,high,,Ann", "<1,<2,,", "NA,NA,,", "low,,w,"]
-)
+    "first",
+    ["low,1,u,", "low,high,u,", "low,high,,Ann", "<1,<2,,", "NA,NA,,", "low,,w,", "kg,1,,", "kg,g,,Ann",
+     "ND,ND,,", "pending,,,", "refused,refused,w,", "M,M,,", "(D),(S),,", "[c],[x],,", "n.d.,trace,,"],
+)  # fmt: skip
 def test_a_first_record_with_odd_cells_is_not_a_row_of_units(first, read, file):
     rows = "".join(f"{i}.5,{i % 7},{'uv'[i % 2]},name{i}\n" for i in range(40))
     assert len(read(file(f"a,b,c,d\n{first}\n{rows}"), np.arange(41) % 2).table) == 41

@@ -204,3 +204,14 @@ def test_many_iso_dates_are_read_as_each_is_alone(form, days, read):
     for odd in ("", "2023-02-29" + texts[0][10:], "0000" + texts[0][4:]):
         matrix = read({"a": [*texts, odd], "y": np.arange(201) % 2}).table.matrix()
         np.testing.assert_array_equal(matrix[:, :4], [*expected, [np.nan] * 4])
+
+
+@pytest.mark.parametrize("missing", ["-999", "-999,0"])
+def test_a_number_that_stands_for_a_gap_may_have_a_decimal_comma(missing, column):
+    found = first(column(["-999,0", "-999,00", "-999", "1,5"], missing=[missing]))
+    np.testing.assert_array_equal(found, [np.nan] * 3 + [1.5])
+
+
+def test_a_number_stands_for_a_gap_only_in_its_columns_style(read, file, either_reader):
+    for text, expected in (("9,999;0\n1,5;1", 9.999), ("9,999;0\n1.5;1", np.nan), ("9.999;0\n1,5;1", np.nan)):
+        np.testing.assert_array_equal(first(read(file(f"a;y\n{text}"), missing=["9999"])), [expected, 1.5])

@@ -1,7 +1,7 @@
 """What every source offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Literal
 
@@ -12,9 +12,10 @@ from ensemblekit.data.columns import Column, Original
 from ensemblekit.data.names import Names, by_position
 from ensemblekit.errors import DataError
 
-# How much of a column must survive. "values": a source may turn plain numbers into floats. "labels": only if
-# they are too many to be classes. "cells": never.
-Want = Literal["values", "labels", "cells"]
+# How much of a column must survive. "values": a source may turn plain numbers and dates into arrays.
+# "labels": only numbers that are too many to be classes. "cells": all. Of a text file only, "point" or
+# "comma": like "values", but a block may not read 1.234 or 1,234 with another decimal mark.
+Want = Literal["values", "labels", "cells", "point", "comma"]
 
 BLOCK_CELLS = 2_000_000
 
@@ -26,12 +27,12 @@ class Block:
     start: int
     rows: int
     columns: dict[int, Column]
-    pointed: Collection[int] = ()  # columns that were made floats, and whose text showed a decimal point
+    decimals: Mapping[int, str] = attrs.field(factory=dict)  # the style shown by text that was made floats
     originals: Mapping[int, Original] = attrs.field(factory=dict)
 
-    def pointed_in(self, columns: Mapping[int, Column]) -> set[int]:
-        """Return the identities of the `pointed` among these columns, which may since have lost rows."""
-        return {id(column) for j, column in columns.items() if j in self.pointed}
+    def decimals_of(self, columns: Mapping[int, Column]) -> dict[int, str]:
+        """Return `decimals` by the `id` of these columns, which may since have lost rows."""
+        return {id(column): self.decimals[j] for j, column in columns.items() if j in self.decimals}
 
 
 class Source(ABC):
@@ -79,9 +80,8 @@ class Sliceable(Source):
         size = self.block_rows(wanted)
         for start in range(0, max(self.rows, 1), size):
             stop = min(start + size, self.rows)
-            yield Block(
-                start, stop - start, self.slice(wanted, start, stop), (), self.originals(wanted, start, stop)
-            )
+            columns, originals = self.slice(wanted, start, stop), self.originals(wanted, start, stop)
+            yield Block(start, stop - start, columns, originals=originals)
 
     def read(self, wanted: Mapping[int, Want]) -> Block:
         return Block(0, self.rows, self.slice(wanted, 0, self.rows))

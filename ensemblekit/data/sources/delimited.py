@@ -19,6 +19,7 @@ from ensemblekit.data.options import DataOptions
 from ensemblekit.data.sources.base import Block, Source, Want
 from ensemblekit.data.sources.file import File
 from ensemblekit.data.sources.layout import HEAD_ROWS, find_layout, is_total, skipped_note, usual_width
+from ensemblekit.data.sources.plan import plan_columns
 from ensemblekit.data.sources.text import Text
 from ensemblekit.data.spelling import stands_for_gap
 from ensemblekit.errors import DataError
@@ -106,17 +107,17 @@ class Delimited(Source):
     def _read_quickly(
         self, chunks: Iterator[bytes], wanted: Mapping[int, Want], size: int | None
     ) -> Iterator[Block]:
-        from ensemblekit.data.sources.quick import QuickReader, likely_numbers
+        from ensemblekit.data.sources.quick import QuickReader, dialect_of
 
-        numbers = likely_numbers(self._sample, wanted, self._gaps)
-        texts = sorted(wanted.keys() - numbers)
+        plan = plan_columns(self._sample, wanted, self._gaps)
+        dialect = dialect_of(plan, self.width, self.delimiter, self._header)
         unread, ahead, done = chunks, deque[bytes](), 0
         chunks = iter(lambda: ahead.popleft() if ahead else next(unread, b""), b"")
         while True:
-            reader = QuickReader(numbers, texts, self.width, self.delimiter, self._header, self._gaps, size)
+            reader = QuickReader(plan, dialect, size)
             held = []
             for chunk in chunks:
-                reader.chores.append(lambda: ahead.extend(itertools.islice(unread, 1)))
+                reader.pending.append(lambda: ahead.extend(itertools.islice(unread, 1)))
                 done += len(chunk)
                 # Once a file proves longer than its size, as a packed one does, the room doubles.
                 to_come = self._bytes - done if done <= self._bytes else done
@@ -131,7 +132,7 @@ class Delimited(Source):
             if not reader.rows:
                 return
             block = reader.block()
-            # Where a late cell is no number, the column's other cells are needed as they were written.
+            # Where a late cell belies the plan, its column is needed as it was written.
             if mixed := dict.fromkeys(wanted.keys() - block.columns, _CELLS):
                 again = self._read_quickly(iter(held) if size else self._chunks(), mixed, None)
                 block.columns.update(next(again).columns)

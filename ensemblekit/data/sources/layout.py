@@ -16,6 +16,11 @@ HEAD_ROWS = 100  # the table must start within these
 Row = Sequence[str]
 
 _TOTAL = re.compile(r"(?:grand |overall )?(?:total[es]?|sum|summe|gesamt|totaal)\s*:?", re.IGNORECASE)
+_UNIT = re.compile(
+    r"[kmcdµμu]?[mgl]|[kmg]?(?:wh?|hz|pa|j|v|b)|[mµμu]?(?:s|mol)|h|hrs?|min|sec|ft|in|mi|lbs?|oz|ha|hpa|m?bar"
+    r"|psi|mph|kph|rpm|bpm|pp[mb]|mmhg|k?cal|db|pcs|usd|eur|gbp|chf|[%‰$€£¥]|(?:°|deg) ?[cfk]?|percent|count"
+    r"|(?:second|minute|hour|day|week|month|year|degree|gram|meter|metre|mile|dollar|euro)s?"
+)
 
 
 @attrs.frozen
@@ -137,23 +142,26 @@ def _is_title(row: Row, width: int, in_use: int) -> bool:
 
 
 def _are_units(row: Row, body: Sequence[Row]) -> bool:
-    """Units are words above columns of numbers, in a row that has nothing else that a record would have."""
+    """A row of units has known ones above columns of numbers, and nothing that a record would have.
+
+    Any words will not do: a record may have `pending` or `ND` for each of its numbers, or `M` for missing.
+    """
     if len(row) < 2 or any(map(_is_value, row)):
         return False
-    units = labels = 0
+    units = set()
     for j, cell in enumerate(row):
         if cell.lower() in PLACEHOLDERS:
             continue
         below = [each[j] for each in body if j < len(each) and each[j].lower() not in PLACEHOLDERS]
-        if cell in below or cell[0] in "<>":
+        if cell in below:
             return False
         if below and all(map(_is_value, below)):
-            units += 1
-        elif cell[0] not in "([":
-            if 2 * len(set(below)) > len(below):  # a new id is no surprise
-                return False
-            labels += 1
-    return units > bool(labels)
+            unit = cell.strip("()[]")
+            if all(map(_UNIT.fullmatch, unit.lower().rstrip("^23²³").split("/"))):
+                units.add(unit)
+        elif cell[0] not in "([" and 2 * len(set(below)) > len(below):  # a new id is no surprise
+            return False
+    return any(len(unit) > 1 or not unit.isalpha() for unit in units) or sum(map(str.islower, units)) > 1
 
 
 def _naming_row(rows: dict[int, list[str]], titles: set[int], expected: Sequence[str]) -> int | None:

@@ -3,223 +3,157 @@
 import csv
 import itertools
 import operator
-import os
-import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import nan
 from typing import Any
 
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints
-from ensemblekit.caching import cached_property
-from ensemblekit.data.columns import Coded, Column
-from ensemblekit.data.sources.base import Block, Want
-from ensemblekit.data.sources.cell_kernels import (
-    AMBIGUOUS,
-    OTHER,
-    PADDING,
-    POINT,
-    SIZE_BITS,
-    code_spans,
-    count_bytes,
-    split_cells,
-)
-from ensemblekit.data.spelling import CODE, PLAIN_NUMBER
+from ensemblekit.arrays import Array, Ints
+from ensemblekit.data.columns import Column
+from ensemblekit.data.sources.base import Block
+from ensemblekit.data.sources.date_kernels import read_dates
+from ensemblekit.data.sources.dictionary import Dictionary, lengthened
+from ensemblekit.data.sources.line_kernels import IRREGULAR, UNREAD, Cells, Dialect, count_bytes, split_cells
+from ensemblekit.data.sources.number_kernels import AMBIGUOUS, DECIMAL
+from ensemblekit.data.sources.plan import MARKS, PLAIN, Plan
+from ensemblekit.data.sources.word_kernels import PADDING, SIZE_MASK
 from ensemblekit.threads import parallel_map
 
 SHARE_BYTES = 1 << 18  # less is not worth a thread
 
 _SPARE_CELLS = 1 << 28  # the most room that is made on a guess
-_MANY = 50  # distinct fractions in a sample, which cannot be classes
-_NUMBER = re.compile(rf" *+(?!{CODE.pattern} *\Z)(?=.{{1,400}}\Z){PLAIN_NUMBER.pattern} *", re.ASCII)
+_CACHE_LINES = 16  # words that keep two threads from writing to the same line
 
 
-def likely_numbers(
-    sample: Sequence[Sequence[str]], wanted: Mapping[int, Want], gaps: Collection[str]
-) -> list[int]:
-    """Return the columns to try as numbers. A wrong guess costs only time."""
-
-    def likely(j: int) -> bool:
-        cells = (row[j] for row in sample if row[j].strip() not in gaps)
-        if wanted[j] == "values":
-            return all(map(_NUMBER.fullmatch, itertools.islice(cells, 3)))
-        distinct = set(cells)
-        return len(distinct) >= _MANY and "." in "".join(distinct) and all(map(_NUMBER.fullmatch, distinct))
-
-    return [j for j, want in wanted.items() if want != "cells" and likely(j)]
-
-
-class Dictionary(Sequence[str]):
-    """A column's distinct cells. They become strings only when asked for, which those of an id never are."""
-
-    def __init__(self) -> None:
-        self._key = int.from_bytes(os.urandom(8), signed=True) | 1
-        self._words = np.empty(1 << 11, np.int64)
-        self._clear(1 << 9)
-
-    def _clear(self, size: int) -> None:
-        self._count, self._table = 0, np.zeros(2 * size, np.int64)
-        self._starts, self._counts = np.zeros(size, np.int64), np.zeros(size, np.int64)
-
-    def code(self, data: Array, spans: Ints, codes: Ints) -> None:
-        while True:
-            arrays = self._table, self._starts, self._words, self._counts
-            done, self._count = code_spans(data, spans, codes, arrays, self._count, self._key)
-            if done == len(spans):
-                return
-            spans, codes, starts = spans[done:], codes[done:], self._starts[: self._count + 1]
-            if len(starts) < len(self._starts):
-                self._words = _lengthened(self._words, starts[-1], 4 * len(self._words))
-                continue
-            counts = self._counts
-            self._clear(8 * len(starts))
-            own = (8 * starts[:-1] << SIZE_BITS) + 8 * np.diff(starts) - 1
-            self.code(
-                np.frombuffer(self._words.data.toreadonly(), np.uint8), own, np.empty(len(own), np.int32)
-            )
-            self._counts[: len(counts)] = counts
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._all)
-
-    def __getitem__(self, index: Any) -> Any:
-        codes = range(self._count)[index]
-        if isinstance(codes, int):
-            return self._cells(codes, codes + 1)[0]
-        return self._cells(codes.start, codes.stop) if codes.step == 1 else [self[code] for code in codes]
-
-    def column(self, codes: Ints) -> Coded:
-        column = Coded(codes, self if len(self) > max(len(codes) / 2, 2000) else self._all)
-        column.counts = self._counts[: self._count]
-        return column
-
-    @cached_property
-    def _all(self) -> list[str]:
-        return self._cells(0, self._count)
-
-    def _cells(self, first: int, stop: int) -> list[str]:
-        text = self._words[self._starts[first] : self._starts[stop]].tobytes().translate(None, b"\xff")
-        return text.decode(errors="surrogateescape").replace('""', '"').split("\udcfe")[:-1]
+def dialect_of(plan: Plan, width: int, delimiter: str, header: Sequence[str] | None) -> Dialect:
+    slots, outline = np.full(width, -1), np.full((width, 2), -1)
+    slots[plan.numbers + plan.dates + plan.texts] = range(len(plan.wanted))
+    if header and len(header) == width:
+        names = [name.replace('"', '""').encode() for name in header]
+        outline[:] = [(len(name), name[0] if name else 0) for name in names]
+    longest = min(SIZE_MASK - 8, csv.field_size_limit())
+    return Dialect(slots, outline, ord(delimiter), ord(MARKS[plan.decimal]), longest, "NA" in plan.gaps)
 
 
 class QuickReader:
     """Gathers chunks of whole lines in UTF-8 into a block, whose numbers lie side by side, as in a matrix."""
 
-    def __init__(
-        self,
-        numbers: list[int],
-        texts: list[int],
-        width: int,
-        delimiter: str,
-        header: Sequence[str] | None,
-        gaps: Collection[str],
-        most: int | None,
-    ) -> None:
-        self.rows, self._order, self._delimiter, self._gaps = 0, numbers + texts, ord(delimiter), gaps
-        self._most_spare = most or _SPARE_CELLS // len(self._order)
-        self._slots = np.full(width, -1)
-        self._slots[self._order] = range(len(self._order))
-        self._header = self._no_header = np.full((width, 2), -1)
-        if header and len(header) == width:
-            names = [name.replace('"', '""').encode() for name in header]
-            self._header = np.array([(len(name), name[0] if name else 0) for name in names])
-        self._numbers, self._codes = np.empty((len(numbers), 0)), np.empty((len(texts), 0), np.int32)
-        self._dictionaries = [Dictionary() for _ in texts]
-        self._shown = np.zeros(len(numbers), np.int64)
-        self._belied: set[int] = set()  # slots of numbers that hold something else
-        self.chores: list[Callable[[], object]] = []  # to be done while the next chunk is split
+    def __init__(self, plan: Plan, dialect: Dialect, most_rows: int | None) -> None:
+        self.rows, self._plan, self._dialect = 0, plan, dialect
+        self.pending: list[Callable[[], object]] = []  # work to do while the next chunk is split
+        self._most_spare = most_rows or _SPARE_CELLS // len(plan.wanted)
+        self._numbers = np.empty((len(plan.numbers), 0))
+        self._dates = np.empty((len(plan.dates), 0), "datetime64[us]")
+        self._codes = np.empty((len(plan.texts), 0), np.int32)
+        self._dictionaries = [Dictionary() for _ in plan.texts]
+        self._shown = np.zeros(len(plan.numbers), np.int64)
+        self._misjudged: set[int] = set()  # columns that hold more than the plan says
 
     def add(self, chunk: bytes, to_come: int, tidied: bool = False) -> bool:
         """Take a chunk's rows, unless it is irregular. About `to_come` more bytes will follow."""
-        ending = b"\r" if chunk.endswith(b"\r") else b"\n"
+        dialect, ending = self._dialect, b"\r" if chunk.endswith(b"\r") else b"\n"
+        if tidied:  # the slow way has already looked for headers and long cells
+            dialect = dialect._replace(header=np.full_like(dialect.header, -1), longest_cell=SIZE_MASK - 8)
         data = np.frombuffer(chunk + ending * (1 + PADDING), np.uint8)
         end, shares = len(chunk) + 1, min(len(chunk) // SHARE_BYTES + 1, 16)
         cuts = {chunk.find(b"\n", len(chunk) * share // shares) + 1 for share in range(1, shares)}
         # Blank lines, and line breaks inside cells, put the later shares in the wrong rows.
-        found = self._split(data, sorted({0, *cuts, end}), to_come, tidied)
+        found = self._split(data, sorted({0, *cuts, end}), dialect, to_come)
         if not found and shares > 1:
-            found = self._split(data, [0, end], to_come, tidied)
+            found = self._split(data, [0, end], dialect, to_come)
         if not found:
             return False
-        first, (rows, spans, shown) = self.rows, found
+        spans, shown = found
+        rows = slice(self.rows, self.rows + spans.shape[1])
+        numbers, dates, texts = np.split(spans, [len(shown), len(shown) + len(self._dates)])
+        jobs = [(self._read_texts, k, each) for k, each in enumerate(texts)]
+        jobs += [(self._read_dates, k, each) for k, each in enumerate(dates)]
+        jobs += [(self._read_odd_numbers, k, numbers[k]) for k in np.flatnonzero(shown & UNREAD).tolist()]
+        self.pending += [partial(read, k, each, data, rows) for read, k, each in jobs]
         self._shown |= shown
-
-        def code(slot: int) -> None:
-            if (text := slot - len(shown)) < 0:
-                self._mend(slot, data, spans[slot, :rows], self._numbers[slot, first : first + rows])
-            else:
-                self._dictionaries[text].code(data, spans[slot, :rows], self._codes[text, first:])
-
-        slots = [*range(len(shown), len(spans)), *set(np.flatnonzero(shown & OTHER).tolist()) - self._belied]
-        self.chores += [partial(code, slot) for slot in slots]
-        self.rows += rows
+        self.rows = rows.stop
         return True
 
     def block(self) -> Block:
-        """Return the columns, without those whose numbers must be seen as they were written."""
-        self._run([], shared=self.rows * len(self.chores) > SHARE_BYTES // 8)
+        """Return the columns, without those that must be seen as they were written."""
+        self._run([], shared=self.rows * len(self.pending) > SHARE_BYTES // 8)
+        plan, decimals = self._plan, {}
         numbers = self._numbers.reshape(-1)[: len(self._numbers) * self.rows].reshape(-1, self.rows)
         for home, values in zip(numbers, self._numbers, strict=True):
             home[:] = values[: self.rows]  # closes the gaps that spare rows left
-        columns: dict[int, Column] = {}
-        for slot, (j, shown) in enumerate(zip(self._order, self._shown.tolist(), strict=False)):
-            if slot not in self._belied and shown & (POINT | AMBIGUOUS) != AMBIGUOUS:
-                columns[j] = numbers[slot]
-        for j, codes, cells in zip(self._order[len(numbers) :], self._codes, self._dictionaries, strict=True):
+        for j, shown in zip(plan.numbers, self._shown.tolist(), strict=True):
+            if shown & DECIMAL:
+                decimals[j] = plan.decimal
+            if shown & AMBIGUOUS and not (
+                shown & DECIMAL and plan.wanted[j] in ("values", "labels", plan.decimal)
+            ):
+                self._misjudged.add(j)
+        typed = zip(plan.numbers + plan.dates, [*numbers, *self._dates[:, : self.rows]], strict=True)
+        columns: dict[int, Column] = {j: values for j, values in typed if j not in self._misjudged}
+        for j, codes, cells in zip(plan.texts, self._codes, self._dictionaries, strict=True):
             columns[j] = cells.column(codes[: self.rows])
-        return Block(0, self.rows, columns, {self._order[k] for k in np.flatnonzero(self._shown & POINT)})
+        return Block(0, self.rows, columns, decimals)
 
     def _split(
-        self, data: Array, cuts: list[int], to_come: int, tidied: bool
-    ) -> tuple[int, Ints, Ints] | None:
-        """Return the number of rows, the spans of cells that are not numbers, and what the numbers show."""
-        parts = list(itertools.pairwise(cuts))
-        lines = (min(count_bytes(data, a, b, int(data[-1])), (b - a) // len(self._slots)) for a, b in parts)
+        self, data: Array, cuts: list[int], dialect: Dialect, to_come: int
+    ) -> tuple[Ints, Ints] | None:
+        """Split the text between cuts, on a thread each. Return the spans, and what the numbers show."""
+        parts, width = list(itertools.pairwise(cuts)), len(dialect.slots)
+        lines = (min(count_bytes(data, a, b, int(data[-1])), (b - a) // width) for a, b in parts)
         firsts = [0, *itertools.accumulate(lines)]
-        if (needed := self.rows + firsts[-1]) > self._codes.shape[1]:
-            guess = min(int(1.05 * to_come * firsts[-1] / cuts[-1]), self._most_spare)
-            size = needed + max(guess, self.rows // 2)
-            self._numbers = _lengthened(self._numbers, self.rows, size)
-            self._codes = _lengthened(self._codes, self.rows, size)
-        spans = np.empty((len(self._order), firsts[-1]), np.int64)
-        shown = np.zeros((len(parts), len(self._numbers) + 16), np.int64)  # each on cache lines of its own
-        longest = (1 << SIZE_BITS) - 9
-        limit = longest if tidied else min(longest, csv.field_size_limit())
-        header = self._no_header if tidied else self._header
-        dialect = self._slots, header, self._delimiter, limit, "NA" in self._gaps
+        self._make_room(firsts[-1], likely_more=int(1.05 * to_come * firsts[-1] / cuts[-1]))
+        spans = np.empty((len(self._plan.wanted), firsts[-1]), np.int64)
+        shown = np.zeros((len(parts), len(self._numbers) + _CACHE_LINES), np.int64)
 
         def split(k: int) -> int:
-            out = self._numbers, self.rows, spans, shown[k]
+            out = Cells(spans, self._numbers, self.rows, shown[k])
             return int(split_cells(data, *parts[k], firsts[k], firsts[k + 1], dialect, out))
 
         *ends, rows = self._run([partial(split, k) for k in range(len(parts))], shared=len(parts) > 1)
-        if rows < 0 or ends != firsts[1:-1]:
+        if rows == IRREGULAR or ends != firsts[1:-1]:
             return None
-        return rows, spans, np.bitwise_or.reduce(shown)[:-16]
+        return spans[:, :rows], np.bitwise_or.reduce(shown)[:-_CACHE_LINES]
+
+    def _make_room(self, rows: int, likely_more: int) -> None:
+        if self.rows + rows > self._codes.shape[1]:
+            size = self.rows + rows + max(min(likely_more, self._most_spare), self.rows // 2)
+            arrays = (lengthened(each, self.rows, size) for each in (self._numbers, self._dates, self._codes))
+            self._numbers, self._dates, self._codes = arrays
 
     def _run(self, tasks: list[Callable[[], Any]], shared: bool) -> list[Any]:
-        """Do the chores and these tasks. Return what the tasks give."""
-        chores, self.chores = self.chores, []
-        return [*(parallel_map if shared else map)(operator.call, chores + tasks)][len(chores) :]
+        """Do what is pending, and these tasks. Return what the tasks give."""
+        pending, self.pending = self.pending, []
+        return [*(parallel_map if shared else map)(operator.call, pending + tasks)][len(pending) :]
 
-    def _mend(self, slot: int, data: Array, spans: Ints, values: Floats) -> None:
+    def _read_texts(self, k: int, spans: Ints, data: Array, rows: slice) -> None:
+        self._dictionaries[k].code(data, spans, self._codes[k, rows])
+
+    def _read_dates(self, k: int, spans: Ints, data: Array, rows: slice) -> None:
+        if (j := self._plan.dates[k]) not in self._misjudged:
+            read_dates(data, spans, self._dates[k, rows].view(np.int64))
+            unread, _ = _coded(data, spans[np.isnat(self._dates[k, rows])])
+            if any(cell.strip() not in self._plan.gaps for cell in unread):
+                self._misjudged.add(j)
+
+    def _read_odd_numbers(self, k: int, spans: Ints, data: Array, rows: slice) -> None:
         """Settle what the kernel left among numbers: gaps, and cells that only `float` can round."""
-        rows, cells = np.flatnonzero(np.isnan(values)), Dictionary()
-        cells.code(data, spans[rows], codes := np.empty(len(rows), np.int32))
-        filled = {cell for cell in cells if cell.strip() not in self._gaps}
-        if not all(map(_NUMBER.fullmatch, filled)):
-            self._belied.add(slot)
+        plan, values = self._plan, self._numbers[k, rows]
+        if (j := plan.numbers[k]) in self._misjudged:
+            return
+        cells, codes = _coded(data, spans[unread := np.flatnonzero(np.isnan(values))])
+        filled, mark = {cell for cell in cells if cell.strip() not in plan.gaps}, MARKS[plan.decimal]
+        if not all(map(PLAIN[plan.decimal].fullmatch, filled)):
+            self._misjudged.add(j)
         elif filled:
-            values[rows] = np.array([float(cell) if cell in filled else nan for cell in cells])[codes]
-            self._shown[slot] |= POINT * ("." in "".join(filled))
+            values[unread] = np.take(
+                [float(c.replace(mark, ".")) if c in filled else nan for c in cells], codes
+            )
+            self._shown[k] |= DECIMAL * (mark in "".join(filled))
 
 
-def _lengthened(array: Array, used: int, size: int) -> Array:
-    longer = np.empty((*array.shape[:-1], size), array.dtype)
-    longer[..., :used] = array[..., :used]
-    return longer
+def _coded(data: Array, spans: Ints) -> tuple[list[str], Ints]:
+    cells, codes = Dictionary(), np.empty(len(spans), np.int32)
+    cells.code(data, spans, codes)
+    return list(cells), codes
