@@ -23,7 +23,7 @@ from ensemblekit_plugins.learners.tree.sum_kernels import (
     sum_of_fours,
 )
 
-GROUP = 48  # packed units built together: their histograms stay in the second-level cache
+GROUP = 32  # packed units built together: their histograms stay in the second-level cache
 AHEAD = 24  # rows
 _PICKED = 1024
 

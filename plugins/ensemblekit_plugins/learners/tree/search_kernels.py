@@ -23,6 +23,7 @@ from ensemblekit_plugins.learners.tree.cumulative_kernels import accumulate, dra
 from ensemblekit_plugins.learners.tree.divide_kernels import divide_shard
 from ensemblekit_plugins.learners.tree.gain_kernels import NO_GAIN
 from ensemblekit_plugins.learners.tree.histogram_kernels import (
+    GROUP,
     add_column,
     add_four_units,
     add_if_lopsided,
@@ -180,17 +181,15 @@ def search_directly(context: Any, node: int) -> None:
 
 
 @helper
-def _build(share: int, shares: int, context: Any, node: int, by_rows: bool) -> None:
-    """Build a node's histogram: every unit for one shard of its rows, or else some units for all of them."""
+def _build(context: Any, node: int, some_units: Any, some_shards: Any, histogram: Any) -> None:
+    """Build a node's histogram for a range of the units, from a range of the shards of its rows."""
     rules, data, tree, work = follow(context)
     width, units, packed = rules.width, data.units, data.by_row.shape[1]
-    first_unit, last_unit = (0, len(units)) if by_rows else share_of(len(units), share, shares)
-    first_shard, last_shard = (share, share + 1) if by_rows else (0, tree.growth.shards)
-    histogram, entries = pointer(work.built[share], 0), pointer(stack_ints(_BUFFER), 0)
+    (first_unit, last_unit), entries = some_units, pointer(stack_ints(_BUFFER), 0)
     for u in range(first_unit, last_unit):
         fill(pointer(histogram, width * units[u].start), width * units[u].codes, 0)
     block = _BUFFER // entry_size(rules)
-    for shard in range(first_shard, last_shard):
+    for shard in range(*some_shards):
         end = work.spans[shard, node, 1]
         for start in range(work.spans[shard, node, 0], end, block):
             rows, count = pointer(work.rows, start), min(block, end - start)
@@ -221,8 +220,12 @@ def _build(share: int, shares: int, context: Any, node: int, by_rows: bool) -> N
 def _build_share(share: int, shares: int, context: Any, node: int, by_rows: bool, parent: int) -> None:
     if parent >= 0:
         divide_shard(context, share, parent, node)
-    if by_rows or node == 0:  # otherwise each thread builds just what it will search, with no wait between
-        _build(share, shares, context, node, by_rows)
+    _, data, tree, work = follow(context)
+    histogram, units = pointer(work.built[share], 0), len(data.units)
+    if by_rows:
+        _build(context, node, (0, units), (share, share + 1), histogram)
+    elif node == 0:  # otherwise each thread builds just what it will search, with no wait between
+        _build(context, node, share_of(units, share, shares), (0, tree.growth.shards), histogram)
 
 
 @inline
@@ -253,8 +256,6 @@ def _search_slot(search: Any, data: Any, index: int, sums: Any) -> None:
 def _search_built(share: int, shares: int, context: Any, pair: Any, wanted: Any, builders: int) -> None:
     """For this share's units: merge what was built for `pair[0]`, subtract it from `pair[1]`, and search."""
     rules, data, tree, work = follow(context)
-    if builders == 0 and pair[0] > 0:
-        _build(share, shares, context, pair[0], False)
     width, units = rules.width, data.units
     searches = (
         _start_search(rules, tree, work, pair[0], share, 0),
@@ -262,8 +263,12 @@ def _search_built(share: int, shares: int, context: Any, pair: Any, wanted: Any,
     )
     own = share % builders if builders else share
     slots = pointer(work.slots[searches[0].node.slot], 0), pointer(work.slots[searches[1].node.slot], 0)
-    for u in range(*share_of(len(units), share, shares)):
-        built = pointer(work.built[own], width * units[u].start)
+    (first, last), histogram = share_of(len(units), share, shares), pointer(work.built[own], 0)
+    for u in range(first, last):
+        if builders == 0 and pair[0] > 0 and (u - first) % GROUP == 0:  # in the same place, which is in cache
+            histogram = pointer(work.built[own], width * (units[first].start - units[u].start))
+            _build(context, pair[0], (u, min(u + GROUP, last)), (0, tree.growth.shards), histogram)
+        built = pointer(histogram, width * units[u].start)
         for other in range(builders):
             if other != own:
                 _add_times(
@@ -300,8 +305,9 @@ def search_by_histogram(context: Any, pair: Any, wanted: Any, count: int, undivi
     rules, data, tree, work = follow(context)
     growth, units = tree.growth, len(data.units)
     shares = max(1, min(work.threads, units, (rules.width * rules.bins + count * units) // _WORTH_A_THREAD))
-    # Sharing by rows reads each row once, but leaves histograms to be merged.
-    by_rows = growth.shards > 1 and count * units > 8 * rules.width * rules.bins
+    # Sharing by rows leaves histograms to merge, but reads each row once, which matters most for short rows.
+    merging = (8 if units < GROUP * growth.shards else 64) * rules.width * rules.bins
+    by_rows = growth.shards > 1 and count * units > merging
     builders = growth.shards if by_rows else 0
     if by_rows or pair[0] == 0 or undivided >= 0:
         task = _build_share((context, pair[0], by_rows, undivided))
