@@ -50,3 +50,24 @@ def test_rules_that_add_confidence_become_sure_of_separable_classes(spec, classe
     y = np.arange(300) % classes
     x = (y + 0.1 * random.random(300))[:, None]
     assert ek.fit(spec, x, y).predict_proba(x)[np.arange(300), y].min() > 0.99
+
+
+@pytest.mark.parametrize(
+    "factors",
+    [
+        lambda m: np.exp(-m),
+        lambda m: 1 / np.exp(m),
+        lambda m: np.where(m > 0, np.exp(-abs(m)), np.e ** (m * -1)),
+        lambda m: np.exp(-m.clip(-99, 99)[: len(m)]),
+        lambda m: np.exp(0 - m[np.arange(m.shape[0])]),
+    ],
+)
+def test_margins_act_as_an_array(factors):
+    class Plain(AdaBoost):
+        def reweigh(self, state, margins):
+            return state.weights * factors(margins)
+
+    own, usual = (
+        ek.fit(ek.Ensemble(learner=Stump(), updater=rule, rounds=10), X, Y) for rule in (Plain(), AdaBoost())
+    )
+    assert own.member_weights == pytest.approx(usual.member_weights)

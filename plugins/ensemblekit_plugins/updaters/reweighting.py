@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -20,8 +20,11 @@ _WIDEST = 300.0  # of margins, so that no product of a weight and an exponential
 
 
 @attrs.frozen(eq=False)
-class Margins:
-    """How far a member moves each row towards its own class: for two classes, alpha * y * G(x)."""
+class Margins(np.lib.mixins.NDArrayOperatorsMixin):
+    """How far a member moves each row towards its own class: for two classes, alpha * y * G(x).
+
+    It stands for an array of a number for each row. `map` is faster, since few of them are distinct.
+    """
 
     distinct: Floats
     cells: Ints  # each row's place in `distinct`
@@ -29,6 +32,26 @@ class Margins:
     def map(self, function: Callable[[Floats], Floats]) -> Floats:
         """Return, for each row, an elementwise function of its margin."""
         return function(self.distinct).take(self.cells)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return np.asarray(self.distinct.take(self.cells), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(each, Margins) for each in options.get("out", ())):
+            raise TypeError("the margins cannot be changed in place")
+        arrays = [np.asarray(each) if isinstance(each, Margins) else each for each in inputs]
+        return getattr(ufunc, method)(*arrays, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # NumPy's own protocols would point into an array that is gone
+            raise AttributeError(name)
+        return getattr(np.asarray(self), name)
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self.distinct.take(self.cells[rows])
+
+    def __len__(self) -> int:
+        return len(self.cells)
 
 
 @attrs.frozen(eq=False)
@@ -65,9 +88,9 @@ class Weights(ek.State):
         distinct, answer_of_row = on_all_rows.distinct_outputs()
         return Answers(distinct, answer_of_row.astype(np.intp) * job.target.outputs + job.target.values)
 
-    def accumulate(self, margins: Margins) -> Floats:
+    def accumulate(self, margins: Margins | Floats) -> Floats:
         """Add a round's margins to those given before, and return each row's total."""
-        self._totals = totals = self._totals + margins.distinct.take(margins.cells)
+        self._totals = totals = self._totals + np.asarray(margins)
         return totals
 
     def normalise(self, weights: Floats) -> float:
