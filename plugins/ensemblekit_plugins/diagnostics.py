@@ -4,6 +4,7 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats, Ints
+from ensemblekit_plugins.combiners.sums import Sum
 from ensemblekit_plugins.losses.classification import margins
 
 _HEAVIEST = 10
@@ -34,10 +35,16 @@ def _margin_shares(model: ek.EnsembleModel, rows: ek.Rows, truth: Ints) -> dict[
     for rounds in sorted({max(1, kept // 30), max(1, kept // 5), kept}):
         early = model.first(rounds)
         votes = sum(abs(member.weight) for member in early.record.members)
-        found[f"after round {rounds}"] = _leads(truth, early.scores(rows.table)) / (votes * full_lead)
+        found[f"after round {rounds}"] = _leads(truth, _plain_sum(early, rows)) / (votes * full_lead)
     reach = max(np.abs(each).max() for each in found.values()) or 1.0
     grid, shares = np.linspace(-reach, reach, 201), rows.weights / rows.weights.sum()
     return {"margin": grid} | {name: (each <= grid[:, None]) @ shares for name, each in found.items()}
+
+
+def _plain_sum(model: ek.EnsembleModel, rows: ek.Rows) -> Floats:
+    """Return the scores as boosting saw them, before any temperature."""
+    combiner = model.recipe.combiner
+    return model.scores(rows.table) * (combiner.divisor if isinstance(combiner, Sum) else 1.0)
 
 
 def _leads(truth: Ints, scores: Floats) -> Floats:
@@ -49,7 +56,7 @@ def _leads(truth: Ints, scores: Floats) -> Floats:
 
 
 def _heaviest(model: ek.EnsembleModel, rows: ek.Rows, target: ek.Classes) -> dict[str, ek.Array]:
-    logs = np.log(model.balance.weights(rows)) - margins(target.values, ek.flat(model.scores(rows.table)))
+    logs = np.log(model.balance.weights(rows)) - margins(target.values, ek.flat(_plain_sum(model, rows)))
     weights, labels = np.exp(logs - logs.max()), np.array(target.labels, object)
     top = np.argsort(-weights, kind="stable")[:_HEAVIEST]
     return {

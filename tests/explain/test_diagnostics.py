@@ -59,3 +59,16 @@ def test_a_few_members_add_their_own_tables(mixed):
     model = ek.fit({"model": {"learner": ["linear", forest], "combiner": "cascade"}}, frame, targets["two"])
     tables = ek.diagnose(model, frame, targets["two"])
     assert next(iter(tables)).startswith("Cascade stages") and "Member 2: The members' diversity" in tables
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_temperature_is_shown_and_moves_no_margin_or_weight(classes):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(100, 2)), random.integers(classes, size=100)
+    spec = ek.as_spec("adaboost").override({"model.rounds": 10})
+    plain, cooled = (ek.fit(spec.override({"model.combiner.temperature": t}), X, y) for t in (1, 8))
+    assert "Temperature" in ek.describe(cooled) and "Temperature" not in ek.describe(plain)
+    expected, found = ek.diagnose(plain, X, y), ek.diagnose(cooled, X, y)
+    assert list(*table(found, "Temperature").values()) == [8]
+    for word in ("Margins", "weigh most"):
+        np.testing.assert_equal(table(found, word), table(expected, word))

@@ -50,6 +50,10 @@ class WeightedSum(ek.Model):
         plain = loss is None or (self.recipe.kind == "regression" and not loss.has_link)
         return self.score_trees() if plain else None
 
+    def diagnostics(self) -> ek.Tables:
+        divisor = self.rule.divisor
+        return {} if divisor == 1 else {"Temperature": {"the scores are divided by": [divisor]}}
+
     def verify(self) -> None:
         if self.weights.shape != (len(self.members),) or self.start.ndim != 1:
             raise ValueError("a sum does not have one weight for each member")
