@@ -106,7 +106,8 @@ def fit_dataset(
     """Train on data that `read_for_spec` has read. The model will refuse to be saved over `inputs`."""
     partitions = dataset.partitions
     job = partitions.summary_job(spec) if partitions else job_for(spec, dataset)
-    facts = baseline_of(job), dataset.notes, never_negative(dataset)
+    floored = never_negative(dataset)
+    facts = baseline_of(job), dataset.notes, floored
 
     def trained(model: Model) -> TrainedModel:
         return TrainedModel(spec, dataset.schema, model, *facts, inputs=inputs, kept=dataset.kept)
@@ -118,7 +119,7 @@ def fit_dataset(
     job = attrs.evolve(
         job,
         validation=validation,
-        callbacks=tuple(_for_user(callback, trained) for callback in callbacks),
+        callbacks=tuple(_for_user(callback, trained, floored) for callback in callbacks),
         resume=None if resume is None else resume.fitted,
     )
     try:
@@ -231,11 +232,13 @@ def _input_files(spec: Any, data: Any, validation: Any) -> tuple[str, ...]:
     return tuple(os.path.abspath(path) for path in paths if os.path.isfile(path))
 
 
-def _for_user(callback: Callback, trained: Callable[[Model], TrainedModel]) -> Callback:
+def _for_user(callback: Callback, trained: Callable[[Model], TrainedModel], floored: bool) -> Callback:
     if not callable(callback):
         raise EnsembleKitError(f"A callback must be callable, but {callback!r} is not.")
 
     def call(progress: Progress) -> bool | str | None:
+        if floored and progress.validation is not None:
+            progress = attrs.evolve(progress, validation=progress.validation.clip(0))
         try:
             return callback(attrs.evolve(progress, model=lambda: trained(progress.model())))
         except Exception as error:
@@ -253,6 +256,18 @@ def _check_resumable(earlier: TrainedModel, spec: Spec, dataset: Dataset) -> Non
     free: dict[str, Any] = {"rounds": None, "time_limit": None}
     same = same_type and attrs.evolve(spec.model, **free) == attrs.evolve(earlier.spec.model, **free)
     if not same or spec.seed != earlier.spec.seed or spec.data != earlier.spec.data:
+        paths = _differences(spec.to_dict(defaults=True), earlier.spec.to_dict(defaults=True))
+        named = ", ".join(f"`{path}`" for path in paths if path.removeprefix("model.") not in (*free, "tune"))
         raise SpecError(
-            "To continue a model, give its own spec and seed. Only `rounds` and `time_limit` may differ."
+            "To continue a model, give its own spec and seed. Only `rounds` and `time_limit` may differ"
+            f"{f', not {named}' if named else ''}. `describe` prints its spec, which is also `model.spec`."
         )
+
+
+def _differences(ours: Any, theirs: Any, path: str = "") -> Iterator[str]:
+    """Yield the dotted paths at which two plain specs differ."""
+    if isinstance(ours, dict) and isinstance(theirs, dict) and ours.get("type") == theirs.get("type"):
+        for key in ours | theirs:
+            yield from _differences(ours.get(key), theirs.get(key), f"{path}.{key}" if path else key)
+    elif ours != theirs:
+        yield path

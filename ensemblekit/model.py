@@ -208,6 +208,7 @@ class TrainedModel(Stored):
                 if self.file is None
                 else "A model file holds no out-of-bag outputs. Read them from the model that was fitted."
             )
+        held_out = held_out.clip(0) if self.never_negative else held_out
         if self.kept is None:
             return held_out
         placed = np.full((len(self.kept), held_out.shape[1]), np.nan)

@@ -111,6 +111,13 @@ def test_resuming_any_checkpoint_gives_the_same_model(xy, tmp_path, stopping):
         ek.fit(spec, *xy, resume=saved[0], seed=1)
 
 
+def test_a_refusal_to_resume_names_what_differs(xy):
+    spec = ek.as_spec({"model": BOOSTED}).override({"model.rounds": 2})
+    other = spec.override({"model.rounds": 4, "model.updater.learning_rate": 0.123}, seed=1)
+    with pytest.raises(ek.SpecError, match=r"differ, not `seed`, `model.updater.learning_rate`\. "):
+        ek.fit(other, *xy, resume=ek.fit(spec, *xy))
+
+
 def test_the_baseline_knows_only_the_past():
     time = np.arange(120.0)
     result = ek.cross_validate("tree", np.zeros((120, 1)), time, time=time)  # the tree can learn only a mean

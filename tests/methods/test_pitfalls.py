@@ -490,6 +490,26 @@ def test_no_count_is_predicted_below_zero(spec, tmp_path):
     assert held_out.predictions["prediction"].min() == 0
 
 
+@pytest.mark.parametrize("spec", ["linear", "boosting_tree"])
+def test_a_saved_member_keeps_its_floor(spec, tmp_path):
+    frame, path = claims(100), tmp_path / "member.ek"
+    frame["claims"] *= frame["age"] > 0.6
+    (member := ek.fit(spec, frame, "claims", exposure="years")).save(path)
+    assert member.decision_function(frame).min() < 0
+    pair = {"learner": [{"type": "saved", "path": path}, "stump"], "combiner": "mean"}
+    model, stump = (fit(each, frame, "claims", exposure="years") for each in (pair, "stump"))
+    assert model.predict(frame) == pytest.approx((member.predict(frame) + stump.predict(frame)) / 2)
+
+
+def test_no_rate_seen_during_a_fit_is_below_zero():
+    frame, seen = claims(100), []
+    frame["claims"] *= frame["age"] > 0.6
+    bags = {"learner": "linear", "updater": {"type": "bootstrap", "out_of_bag": True}, "rounds": 5}
+    model = fit(bags, frame, "claims", exposure="years", validation=frame, callbacks=[seen.append])
+    assert np.nanmin(model.out_of_bag) == 0
+    assert seen[-1].validation[:, 0] * frame["years"].to_numpy() == pytest.approx(model.predict(frame))
+
+
 def test_a_target_that_can_be_negative_stays_so_with_an_exposure():
     x, years = np.linspace(-1, 1, 50)[:, None], np.full(50, 2.0)
     model = fit({"type": "linear", "l2": 0}, x, x[:, 0], exposure=years)

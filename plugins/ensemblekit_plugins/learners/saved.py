@@ -23,11 +23,12 @@ class Reused(ek.Model):
     recodings: tuple[Floats | None, ...]
     places: Ints  # where each of the model's outputs goes
     outputs: int
+    never_negative: bool = False
 
     def predict(self, table: ek.Table) -> Floats:
         outputs = np.zeros((len(table), self.outputs))
         outputs[:, self.places] = self.model.predict(self._translated(table))
-        return outputs
+        return outputs.clip(0) if self.never_negative else outputs
 
     def scores(self, table: ek.Table) -> Floats:
         own = self.model.scores(self._translated(table))
@@ -39,6 +40,8 @@ class Reused(ek.Model):
     def trees(self) -> ek.Trees | None:
         same = self._same_outputs and all(each is None for each in self.recodings)
         trees = self.model.trees() if same else None
+        if trees and self.never_negative and min(trees.values.min(), trees.base.min()) < 0:
+            return None  # their sum may need stopping at zero
         return trees and trees.renumbered(self.columns, self.table_features)
 
     def extra_outputs(self, table: ek.Table) -> dict[str, ek.Array]:
@@ -115,7 +118,9 @@ class Saved(ek.Learner):
         columns = np.array([position[feature.name] for feature in theirs], np.intp)
         recodings = tuple(_recoding(features[j], own) for j, own in zip(columns, theirs, strict=True))
         places = self._places(saved.schema.labels, target)
-        return Reused(saved.fitted, theirs, features, columns, recodings, places, target.outputs)
+        return Reused(
+            saved.fitted, theirs, features, columns, recodings, places, target.outputs, saved.never_negative
+        )
 
     def _require_unseen(self, same_table: bool) -> None:
         """A model file keeps no trace of single rows, so only the user can know that none is shared."""
