@@ -12,11 +12,13 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 
+import attrs
 import click
 
 import ensemblekit
 from ensemblekit.cli import commands, shared
 from ensemblekit.cli.output import note
+from ensemblekit.data import DataOptions
 from ensemblekit.errors import EnsembleKitError, suggest
 
 
@@ -29,6 +31,17 @@ class _Commands(click.Group):
             ctx.fail(f"There is no command {cmd_name!r}.{suggest(cmd_name, names)}")
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except click.NoSuchOption as error:
+            key = error.option_name.removeprefix("--").replace("-", "_")
+            takes_spec = error.ctx and any(each.name == "settings" for each in error.ctx.command.params)
+            if takes_spec and key in attrs.fields_dict(DataOptions):
+                hint = f"There is no option {error.option_name}. Give --set data.{key}=VALUE."
+                raise click.UsageError(hint, error.ctx) from None
+            raise
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

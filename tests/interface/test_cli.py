@@ -281,3 +281,8 @@ def test_a_metric_takes_options(run, capsys):
     )
     expected = ek.evaluate("m.ek", "penguins.csv", metrics=[{"type": "pinball", "alpha": 0.9}])
     assert json.loads(capsys.readouterr().out)["metrics"]["pinball"] == expected["pinball"]
+
+
+def test_a_data_option_given_as_a_flag_is_pointed_to_set(run):
+    assert "--set data.date_order=VALUE" in run(f"{FIT} --date-order day_first", 2).err
+    assert "--set" not in run("predict model.ek penguins.csv --exposure years", 2).err
