@@ -129,6 +129,22 @@ def seconds_of(dates: Array) -> Floats:
     return seconds
 
 
+def _probe(column: Coded) -> list[Notation]:
+    """Try a wide spread of cells, and the commonest: a few values may hide among many rare words."""
+    cells, counts = column.cells, column.counts
+    spread, few = cells[:: len(cells) // _PROBE + 1], len(cells) < _PROBE
+    recurring = np.arange(0) if few else np.flatnonzero(counts > 1)
+    if (skipped := len(recurring) - _PROBE // 2) > 0:
+        recurring = recurring[np.argpartition(counts[recurring], skipped)[skipped:]]
+    texts = [*map(as_text, [*spread, *map(cells.__getitem__, recurring.tolist())])]
+
+    def is_likely(notation: Notation) -> bool:
+        found = [a == a or b == b for a, b in map(notation.read, texts)]
+        return any(found) if few else 4 * sum(found) > len(found) or any(found[len(spread) :])
+
+    return [*filter(is_likely, (NUMBERS, DATES))]
+
+
 def _typed_as(column: Column, notation: Notation) -> Column:
     """An array of numbers where dates belong, or the reverse, is judged cell by cell."""
     fits = isinstance(column, Coded) or (column.dtype.kind == "M") == (notation is DATES)
@@ -155,21 +171,9 @@ class Parser:
 
     def may_hold(self, column: Coded, notation: Notation) -> bool:
         """Return False, cheaply, for a column that is clearly not of this notation."""
-        if (notation, "probe") not in column.parsed:
-            # A wide spread of cells, and the commonest: a few values may hide among many rare words.
-            cells, counts = column.cells, column.counts
-            spread = cells[:: len(cells) // _PROBE + 1]
-            recurring = np.flatnonzero(counts > 1) if len(cells) >= _PROBE else np.arange(0)
-            if (skipped := len(recurring) - _PROBE // 2) > 0:
-                recurring = recurring[np.argpartition(counts[recurring], skipped)[skipped:]]
-            probe = map(as_text, [*spread, *map(cells.__getitem__, recurring.tolist())])
-            found = [a == a or b == b for a, b in map(notation.read, probe)]
-            column.parsed[notation, "probe"] = (
-                any(found)
-                if len(cells) < _PROBE
-                else 4 * sum(found) > len(found) or any(found[len(spread) :])
-            )
-        return bool(column.parsed[notation, "probe"])
+        if "probe" not in column.parsed:
+            column.parsed["probe"] = _probe(column)
+        return notation in column.parsed["probe"]
 
     def style(self, column: Column, notation: Notation) -> str | None:
         """Return the style that a column shows, or the user declares, or the rest of the table shows."""

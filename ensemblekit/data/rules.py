@@ -158,7 +158,6 @@ class Encoder:
     def __init__(self, rules: Sequence[ColumnRule]) -> None:
         self.rules = [rule for rule in rules if rule.is_feature]
         self.features = tuple(feature for rule in self.rules for feature in rule.features())
-        self.styles = {rule.style for rule in rules}
         self._lookups = {rule.name: Lookup(rule.categories) for rule in self.rules if rule.use == "category"}
 
     def matrix(self, columns: Sequence[Column], parser: Parser, drift: Drift | None = None) -> Array:

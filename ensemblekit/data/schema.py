@@ -222,14 +222,13 @@ class Schema(Stored):
         return match
 
     def _survey(self, source: Source, features: Sequence[int], roles: Mapping[str, int]) -> Survey:
-        def witnesses(notation: Notation) -> list[int]:
+        def witnesses(notation: Notation) -> dict[int, str | None]:
             pairs = zip(features, self._encoder.rules, strict=True)
-            measured = ("target", "exposure") if notation is NUMBERS else ()
-            others = [j for role, j in roles.items() if role in measured]
-            return [j for j, rule in pairs if rule.notation is notation] + others
+            measured = {"target": self.target_style, "exposure": None} if notation is NUMBERS else {}
+            others = {j: measured[role] for role, j in roles.items() if role in measured}
+            return {j: rule.style for j, rule in pairs if rule.notation is notation} | others
 
-        trained = self._encoder.styles | {self.target_style}
-        return Survey(source, self.options, witnesses, trained, self.bare_commas)
+        return Survey(source, self.options, witnesses, self.bare_commas)
 
     def _as_is(self, source: Source) -> Array | None:
         return source.matrix if source.width == self._plain_width else None

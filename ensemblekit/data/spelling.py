@@ -68,8 +68,7 @@ def stands_for_gap(texts: Sequence[str], missing: Sequence[str] | None) -> froze
 
 
 def is_number(text: str) -> bool:
-    plain = len(text) <= 400 and PLAIN_NUMBER.fullmatch(text)
-    return bool(plain) or not all(map(isnan, read_number(text)))
+    return not all(map(isnan, read_number(text)))
 
 
 def is_date(text: str) -> bool:

@@ -1,7 +1,7 @@
 """How a later table writes `1,234` or `01/02/2024`: one answer for each column, whatever the batches."""
 
 import itertools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import attrs
@@ -20,8 +20,8 @@ class Survey:
 
     source: Source
     options: DataOptions
-    witnesses: Callable[[Notation], list[int]]  # the columns that count; in another, 1.2 may be a version
-    trained: Collection[str | None]  # the styles of the training columns
+    # The columns that count, and the style of each in training. In any other, 1.2 may be a version.
+    witnesses: Callable[[Notation], Mapping[int, str | None]]
     bare_commas: bool
     _shown: dict[Notation, dict[int, set[str]]] = attrs.field(factory=dict, init=False)
 
@@ -39,9 +39,10 @@ class Survey:
         shown = self._survey(notation)
         styles = own.union(*(each for j, each in shown.items() if columns.get(j) is column))
         declared: str | None = None if usual else getattr(self.options, notation.option)
-        # Where training columns were written in different styles, one says nothing about another.
-        if not styles and not declared and not all(style in self.trained for style in notation.styles):
-            styles = styles.union(*shown.values())
+        if not styles and not declared:
+            trained = self.witnesses(notation)
+            mixed = {*trained.values()}.issuperset(notation.styles)  # then a column speaks only for its like
+            styles = styles.union(*(each for j, each in shown.items() if not mixed or trained[j] == usual))
             if not styles and notation is NUMBERS and self._has_left_its_commas:
                 return "point"
         return styles.pop() if len(styles) == 1 else usual or declared

@@ -269,3 +269,9 @@ def test_a_model_that_knows_both_spaces_keeps_them_apart(schema):
     size, code, y = schema.columns
     both = attrs.evolve(schema, columns=(size, attrs.evolve(code, categories=("a b", "a\xa0b")), y))
     assert both.encode({"size": [1, 1], "code": ["a\xa0b", "a b"]}).matrix()[:, 1].tolist() == [1, 0]
+
+
+def test_where_training_had_both_marks_a_column_speaks_for_its_like(read, file):
+    schema = read(file("a;b;c;y\n1,5;2,5;0.5;0\n2,5;3,5;1.5;1\n")).schema
+    assert schema.encode(file("a;b;c\n1.234;2;0.5\n")).matrix()[0, 0] == 1234
+    assert schema.encode(file("a;b;c\n1.234;2.5;0.5\n")).matrix()[0, 0] == 1.234

@@ -28,7 +28,7 @@ class Dictionary(Sequence[str]):
                 self._grow()
 
     def column(self, codes: Ints) -> Coded:
-        column = Coded(codes, self if len(self) > max(len(codes) / 2, 500) else list(self))
+        column = Coded(codes, self if len(self) > max(len(codes) / 2, 2000) else list(self))
         column.counts = self._entries.counts[: self._count]
         return column
 

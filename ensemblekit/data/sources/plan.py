@@ -49,6 +49,5 @@ def plan_columns(sample: Sequence[Sequence[str]], wanted: Mapping[int, Want], ga
     decimal = max(found, key=lambda style: len(found[style]))
     dated = (j for j, each in firsts.items() if each and all(map(_ISO_DATE.fullmatch, each)))
     dates = [j for j in dated if wanted[j] == "values" and not spelled]
-    return Plan(
-        wanted, gaps, decimal, found[decimal], dates, sorted(wanted.keys() - found[decimal] - {*dates})
-    )
+    texts = sorted(wanted.keys() - {*found[decimal], *dates})
+    return Plan(wanted, gaps, decimal, found[decimal], dates, texts)
