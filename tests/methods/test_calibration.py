@@ -211,3 +211,23 @@ def test_softmax_keeps_the_layout_and_treats_a_lone_row_alike(order):
     np.testing.assert_allclose(chances, special.softmax(scores, axis=1), rtol=1e-12)
     assert chances.strides == scores.strides
     assert np.array_equal(chances, np.vstack([ek.softmax(row[None]) for row in scores]))
+
+
+@pytest.mark.parametrize("earlier_classes", [1, 2])
+def test_a_class_that_comes_late_does_not_flatten_the_probabilities(earlier_classes):
+    y = np.where(np.arange(200) < 170, np.arange(200) % earlier_classes, earlier_classes)
+    X = (y + np.random.default_rng(0).normal(0, 0.1, 200))[:, None]
+    spec = ek.as_spec("real_adaboost").override({"model.rounds": 50})
+    model = ek.fit(spec, X, y, time=np.arange(200))
+    assert model.predict_proba(X)[np.arange(200), y].mean() > 0.9
+
+
+def test_a_fit_stands_when_its_twin_cannot_be_fitted():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    y, groups = X[:, 0] * X[:, 1] > 0, np.arange(200) % 2
+    member = {"learner": "stump", "updater": "gradient", "rounds": 3, "early_stopping": True}
+    spec = ek.as_spec({"model": {"type": "adaboost", "learner": member, "rounds": 2}})
+    fitted, plain = (
+        ek.fit(each, X, y, group=groups) for each in (spec, spec.override({"model.combiner": "sum"}))
+    )
+    assert np.array_equal(fitted.predict_proba(X), plain.predict_proba(X))

@@ -18,15 +18,20 @@ def fit_temperature(model: ek.EnsembleModel, task: ek.Task, plain: ek.Combiner) 
     assert loss is not None and isinstance(ensemble, ek.Ensemble)
     if len(job) * _SHARE < _FEWEST or not model.record.rounds:
         return 1.0
-    try:
-        inside, outside = ek.hold_out(job, min(_SHARE, _MOST / len(job)), ek.derive_seed(job.seed, -2))
-    except ek.DataError:  # too few groups or times
-        return 1.0
     rounds = max(len(model.record.rounds), len(task.recipe.learners))
     learner = attrs.evolve(
         ensemble, combiner=plain, rounds=rounds, early_stopping=None, columns=None, transform=()
     )
-    twin, rows = learner.fit(task.member_job(-2, learner=learner, rows=inside)), job.take(outside)
+    try:
+        inside, outside = ek.hold_out(job, min(_SHARE, _MOST / len(job)), ek.derive_seed(job.seed, -2))
+        # The model has seen every class, so a class that its twin has not says nothing of its mistakes.
+        known = np.unique(truth_of(job)[inside])
+        outside = outside[np.isin(truth_of(job)[outside], known)]
+        if len(known) < 2 or not len(outside):
+            return 1.0
+        twin, rows = learner.fit(task.member_job(-2, learner=learner, rows=inside)), job.take(outside)
+    except ek.DataError:  # too few groups or times, or a member that cannot do without those rows
+        return 1.0
     if job.deadline is not None and time.time() > job.deadline:  # the twin was cut short
         return 1.0
 
