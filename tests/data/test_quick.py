@@ -48,7 +48,7 @@ def read_lines(text, width, numbers=()):
     texts = [j for j in range(width) if j not in numbers]
     plan = Plan(dict.fromkeys(range(width), "values"), MISSING, "point", [*numbers], [], texts)
     reader = quick.QuickReader(plan, quick.dialect_of(plan, width, ",", None), None)
-    return reader if reader.add(text, 0) else None
+    return reader if reader.add(text, quick.padded(text), 0) else None
 
 
 def bits(values):

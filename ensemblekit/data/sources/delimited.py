@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
+from ensemblekit.arrays import Array
 from ensemblekit.data.columns import code_cells, counted
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.sources.base import Block, Source, Want
@@ -107,23 +108,23 @@ class Delimited(Source):
     def _read_quickly(
         self, chunks: Iterator[bytes], wanted: Mapping[int, Want], size: int | None
     ) -> Iterator[Block]:
-        from ensemblekit.data.sources.quick import QuickReader, dialect_of
+        from ensemblekit.data.sources.quick import QuickReader, dialect_of, padded
 
         plan = plan_columns(self._sample, wanted, self._gaps)
         dialect = dialect_of(plan, self.width, self.delimiter, self._header)
-        unread, ahead, done = chunks, deque[bytes](), 0
-        chunks = iter(lambda: ahead.popleft() if ahead else next(unread, b""), b"")
+        unread, ahead, done = ((chunk, padded(chunk)) for chunk in chunks), deque[tuple[bytes, Array]](), 0
+        prepared = iter(lambda: ahead.popleft() if ahead else next(unread, None), None)
         while True:
             reader = QuickReader(plan, dialect, size)
             held = []
-            for chunk in chunks:
+            for chunk, data in prepared:
                 reader.pending.append(lambda: ahead.extend(itertools.islice(unread, 1)))
                 done += len(chunk)
                 # Once a file proves longer than its size, as a packed one does, the room doubles.
                 to_come = self._bytes - done if done <= self._bytes else done
-                if self._padded or not reader.add(chunk, to_come):
-                    chunk = self._tidied(itertools.chain([chunk], chunks))
-                    taken = reader.add(chunk, to_come, tidied=True)
+                if self._padded or not reader.add(chunk, data, to_come):
+                    chunk = self._tidied(itertools.chain([chunk], (each for each, _ in prepared)))
+                    taken = reader.add(chunk, padded(chunk), to_come, tidied=True)
                     assert taken
                 if size and chunk and reader.rows:
                     held.append(chunk)

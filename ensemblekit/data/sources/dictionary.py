@@ -63,7 +63,10 @@ class Dictionary(Sequence[str]):
 
 
 def _empty(cells: int, words: Ints) -> Entries:
-    return Entries(np.zeros(2 * cells, np.int64), words, np.zeros(cells, np.int64), np.zeros(cells, np.int64))
+    room = 8 if cells <= 1 << 12 else 2  # collisions are mispredicted, so keep a small table sparse
+    return Entries(
+        np.zeros(room * cells, np.int64), words, np.zeros(cells, np.int64), np.zeros(cells, np.int64)
+    )
 
 
 def lengthened(array: Array, used: int, size: int) -> Array:

@@ -37,6 +37,11 @@ def dialect_of(plan: Plan, width: int, delimiter: str, header: Sequence[str] | N
     return Dialect(slots, outline, ord(delimiter), ord(MARKS[plan.decimal]), longest, "NA" in plan.gaps)
 
 
+def padded(chunk: bytes) -> Array:
+    ending = b"\r" if chunk.endswith(b"\r") else b"\n"
+    return np.frombuffer(chunk + ending * (1 + PADDING), np.uint8)
+
+
 class QuickReader:
     """Gathers chunks of whole lines in UTF-8 into a block, whose numbers lie side by side, as in a matrix."""
 
@@ -51,12 +56,11 @@ class QuickReader:
         self._shown = np.zeros(len(plan.numbers), np.int64)
         self._misjudged: set[int] = set()  # columns that hold more than the plan says
 
-    def add(self, chunk: bytes, to_come: int, tidied: bool = False) -> bool:
-        """Take a chunk's rows, unless it is irregular. About `to_come` more bytes will follow."""
-        dialect, ending = self._dialect, b"\r" if chunk.endswith(b"\r") else b"\n"
+    def add(self, chunk: bytes, data: Array, to_come: int, tidied: bool = False) -> bool:
+        """Take a chunk's rows, unless it is irregular. `data` is it `padded`; about `to_come` bytes follow."""
+        dialect = self._dialect
         if tidied:  # the slow way has already looked for headers and long cells
             dialect = dialect._replace(header=np.full_like(dialect.header, -1), longest_cell=SIZE_MASK - 8)
-        data = np.frombuffer(chunk + ending * (1 + PADDING), np.uint8)
         end, shares = len(chunk) + 1, min(len(chunk) // SHARE_BYTES + 1, 16)
         cuts = {chunk.find(b"\n", len(chunk) * share // shares) + 1 for share in range(1, shares)}
         # Blank lines, and line breaks inside cells, put the later shares in the wrong rows.
