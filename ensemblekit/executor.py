@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Executor = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 
-_FEWEST_CELLS = 5000  # for threads to gain: with fewer, a job is mostly Python, and they fight for the GIL
+_FEWEST_CELLS = 3000  # for threads to gain: with fewer, a job is mostly Python, and they fight for the GIL
 _executor: ContextVar[Executor] = ContextVar("executor", default=parallel_map)
 
 

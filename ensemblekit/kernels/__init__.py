@@ -9,13 +9,16 @@ from ensemblekit.kernels.instructions import (
     pointer,
     prefetch,
     reference,
+    set_bits,
     stack_ints,
     take_next,
 )
+from ensemblekit.kernels.memory import aligned
 from ensemblekit.kernels.sharing import parallel, share_of, share_out, shared
 from ensemblekit.threads import team
 
 __all__ = [
+    "aligned",
     "cpu_has",
     "follow",
     "helper",
@@ -31,6 +34,7 @@ __all__ = [
     "prefetch",
     "reduction",
     "reference",
+    "set_bits",
     "share_of",
     "share_out",
     "shared",

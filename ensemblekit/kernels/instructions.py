@@ -132,6 +132,12 @@ def follow(_: Any, given: Any) -> Any:
     return given.target(given), generate
 
 
+@instruction(lambda *given: types.void(given[0], types.int64, types.int64))
+def set_bits(builder: Any, data: Any, index: Any, bits: Any) -> None:
+    """Atomically set bits in an element of an int64 array."""
+    builder.atomic_rmw("or", builder.gep(data, [index]), bits, "monotonic")
+
+
 @instruction(lambda *given: types.int64(given[0], types.int64))
 def take_next(builder: Any, data: Any, index: Any) -> Any:
     """Atomically add one to an element of an int64 array, and return what it was."""

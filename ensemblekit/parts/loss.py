@@ -14,7 +14,7 @@ from ensemblekit.threads import parallel_map
 
 _CHUNK = 2**16  # scores at a time: NumPy's temporaries stay in cache, yet threads seldom wait for the GIL
 _SAMPLE = 2048  # rows on which the default `differentiate` reports the loss
-_PRECISION = 1e-12
+_PRECISION, _NUDGE = 1e-12, 1e-5
 
 
 class Loss(Part):
@@ -46,9 +46,9 @@ class Loss(Part):
         return type(self).link is not Loss.link
 
     def hessian(self, y: Array, scores: Floats) -> Floats:
-        """Return the second derivatives. The default takes central differences of the gradient."""
+        """Return the second derivatives. By default, differences of the gradient: in a fit, one-sided."""
         gradient = self.gradient(y, scores)
-        return (self._slopes(y, scores, gradient, 1e-5) + self._slopes(y, scores, gradient, -1e-5)) / 2
+        return (self._slopes(y, scores, gradient, _NUDGE) + self._slopes(y, scores, gradient, -_NUDGE)) / 2
 
     def step_limit(self, y: Array) -> float:
         """Return the most that one member may move a score, before the learning rate."""
@@ -108,7 +108,7 @@ class Loss(Part):
             rows = slice(first, first + size)
             gradient = self.gradient(y[rows], scores[rows])
             if type(self).hessian is Loss.hessian:  # with the gradient at hand, one more is enough
-                hessian = self._slopes(y[rows], scores[rows], gradient, 1e-7)
+                hessian = self._slopes(y[rows], scores[rows], gradient, _NUDGE)
             else:
                 hessian = self.hessian(y[rows], scores[rows])
             pairs[:, rows, 0] = gradient.T if weights is None else gradient.T * weights[rows]

@@ -134,13 +134,15 @@ def _check_overrides(rules: Rules, loss: Loss, y: Array, scores: Floats, weights
         "differentiate", "`differentiate` and `mean` must agree with `value`, `gradient` and `hessian`."
     ):
         for given in (weights, None):
-            ours, plain = np.zeros((2, scores.size // ROWS, ROWS, 2))
+            ours = np.zeros((scores.size // ROWS, ROWS, 2))
             mean = Loss.mean(loss, y, scores, given)
             require_close(
                 "`differentiate`", loss.differentiate(y, scores, given, ours), "`value`", mean, 1e-6
             )
-            Loss.differentiate(loss, y, scores, given, plain)
-            require_close("`differentiate`", ours, "`gradient` or `hessian`", plain, 1e-6)
+            if type(loss).differentiate is not Loss.differentiate:
+                plain = np.stack([loss.gradient(y, scores).T, np.abs(loss.hessian(y, scores)).T], axis=-1)
+                plain = plain.reshape(ours.shape) * (1 if given is None else given[:, None])
+                require_close("`differentiate`", ours, "`gradient` or `hessian`", plain, 1e-6)
             require_close("`mean`", loss.mean(y, scores, given), "`value`", mean, 1e-6)
     with rules("step", "`step` and `leaf_values` must lower the loss. Remove them to have it searched."):
         before, downhill = Loss.mean(loss, y, scores, weights), -loss.gradient(y, scores)

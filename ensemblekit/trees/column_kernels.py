@@ -45,8 +45,8 @@ def new_reader(table: Any) -> Any:
 
 
 @inline
-def read_column(reader: Any, feature: int, first: int, count: int) -> Any:
-    """Point at up to BLOCK rows of one column. Take a block's columns in order."""
+def read_column(reader: Any, feature: int, following: int, first: int, count: int) -> Any:
+    """Point at up to BLOCK rows of one column. `following` is the column to be read next, or else -1."""
     (values, rows, row_step, column_step), starts, tile = reader
     if row_step == 1 and not len(rows):
         return pointer(values, feature * column_step + first)
@@ -55,12 +55,12 @@ def read_column(reader: Any, feature: int, first: int, count: int) -> Any:
         for i in range(-(-count // _SIDE) * _SIDE):
             row = first + min(i, count - 1)
             starts[i] = (pointer(rows, 0)[row] if len(rows) else row) * row_step
-    if row_step < _SIDE:
-        column = pointer(values, feature * column_step)
-        for i in range(count):
-            tile[i] = column[starts[i]]
-        return tile
     if not 0 <= feature - starts[BLOCK + 1] < _SIDE:
+        if row_step < _SIDE or not feature <= following < feature + _SIDE:
+            column, starts[BLOCK + 1] = pointer(values, feature * column_step), -_SIDE
+            for i in range(count):
+                tile[i] = column[starts[i]]
+            return tile
         starts[BLOCK + 1] = min(feature, row_step - _SIDE)
         _read_tile(pointer(values, starts[BLOCK + 1]), starts, count, row_step > 64, tile)
     return pointer(tile, BLOCK * (feature - starts[BLOCK + 1]))

@@ -51,7 +51,8 @@ def _write_flags(column: Any, first_category: int, count: int, codes: Any) -> No
 def _encode(reader: Any, program: Any, first: int, count: int, codes: Any) -> None:
     for p in range(len(program.planes)):
         plane, own = program.planes[p], pointer(codes, p * BLOCK)
-        column = read_column(reader, plane.feature, first, count)
+        following = program.planes[p + 1].feature if p + 1 < len(program.planes) else -1
+        column = read_column(reader, plane.feature, following, first, count)
         if plane.first_category < 0:
             count_below(pointer(program.thresholds, p * RANKS), plane.thresholds, column, count, 0, 255, own)
         else:

@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.kernels import aligned
 from ensemblekit.table import Table
 from ensemblekit.threads import team
 from ensemblekit.trees.column_kernels import BLOCK
@@ -26,8 +27,8 @@ class LanePredictor:
 
     def predict(self, table: Table, out: Floats) -> None:
         board, shares = team(min(len(out) // 64, len(out) * len(self.program.steps) >> 19))
-        codes = np.empty((shares, len(self.program.planes) + 1, BLOCK), np.uint8)
-        totals = np.empty((shares, out.shape[1], BLOCK))
+        codes = aligned(shares, len(self.program.planes) + 1, BLOCK, dtype=np.uint8)
+        totals = aligned(shares, out.shape[1], BLOCK, dtype=np.float64)
         run_lanes(board, shares, (table.flat(), self.program, codes, totals, out))
 
 

@@ -66,7 +66,7 @@ class Predictor:
         *arrays, base = self.arrays
         if base.any():
             total += weight * base
-        board = team(min(len(table), len(table) * self.count >> 10))
+        board = team(min(len(table), len(table) * self.count >> 8))
         walk(*board, *table.flat(), self.forks, *arrays, base[:0], weight, total)
 
     def _checked(self, table: Table) -> Table:

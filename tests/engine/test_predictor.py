@@ -65,3 +65,24 @@ def test_large_trees_give_the_same_bits_apart_and_joined(mixed_table, combiner, 
     assert "_packed" not in vars(model.fitted.combined)
     assert np.array_equal(np.vstack([model.predict_proba(X[k : k + 1]) for k in range(60)]), apart[:60])
     assert np.array_equal(model.fitted.combined._packed.predict(ek.Table.of(X)) / 5, apart)
+
+
+@pytest.mark.parametrize("field", ["weights", "start"])
+def test_a_sum_of_large_trees_must_be_finite(mixed_table, field):
+    table, score = mixed_table(2000)
+    forest = ek.fit({"model": {"learner": "tree", "combiner": "bagging", "rounds": 2}}, table.matrix(), score)
+    damaged = attrs.evolve(forest.fitted.combined, **{field: getattr(forest.fitted.combined, field) + np.inf})
+    with pytest.raises(ValueError, match="not finite"):
+        damaged.verify()
+
+
+@pytest.mark.parametrize("used", [[0], [39], [0, 20, 39], [3, 4, 11, 12, 30, 38, 39]])
+def test_lanes_read_lone_and_neighbouring_columns_of_a_wide_table(used):
+    X = np.random.default_rng(0).normal(size=(3001, 40))
+    table, target = ek.Table.of(X), ek.Numbers(X[:, used].sum(axis=1))
+    tree = Tree(max_leaves=30, columns=tuple(f"x{j}" for j in used))
+    trees = ek.Trees.weighted_sum(
+        [ek.train(ek.Job(table, target, ek.equal_weights(3001), tree)).model] * 20, 1.0
+    )
+    assert np.array_equal(trees.predict(table), naive.predict(trees, X))
+    assert "forks" not in vars(trees._predictor)

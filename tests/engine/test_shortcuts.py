@@ -73,3 +73,17 @@ def test_a_plainer_processor_grows_the_same_tree(processor, capsys):
         subprocess.check_output([sys.executable, "-c", PROGRAM], env=environment, text=True)
         == capsys.readouterr().out
     )
+
+
+def test_refilling_one_array_of_rows_or_columns_leaves_nothing_stale(mixed_table, target_of):
+    table, score = mixed_table(4000)
+    random, rows, columns = np.random.default_rng(0), np.arange(4000), np.arange(10)
+    some_rows, some_columns = rows[:2000], columns[:5]
+    for _ in range(3):
+        random.shuffle(rows), random.shuffle(columns)
+        view, target = table.take(some_rows).select(some_columns), target_of("two", score[some_rows])
+        fitted = ek.train(ek.Job(view, target, ek.equal_weights(2000), Tree(max_depth=4)))
+        fresh = ek.Table.of(view.matrix(), view.features)
+        expected = ek.train(ek.Job(fresh, target, ek.equal_weights(2000), Tree(max_depth=4)))
+        assert np.array_equal(fitted.outputs(), fitted.model.predict(view))
+        assert fitted.model.statistics[0, 1] == pytest.approx(expected.model.statistics[0, 1])

@@ -136,3 +136,10 @@ def test_a_saved_member_says_what_the_table_lacks(saved):
         ek.fit(member, old.replace({"label": {"no": "nay"}}), "label")
     with pytest.raises(ek.SpecError, match="for classification, not for regression"):
         ek.fit(member, old, "size")
+
+
+@pytest.mark.parametrize("name", ["SVR", "NuSVR"])
+def test_an_estimator_whose_random_state_is_no_parameter_fits(name):
+    X = np.random.default_rng(0).random((100, 3))
+    model = ek.fit({"model": {"type": "sklearn", "estimator": name}}, X, X[:, 0])
+    assert np.abs(model.predict(X) - X[:, 0]).mean() < 0.1

@@ -57,7 +57,7 @@ class QuickReader:
         self._misjudged: set[int] = set()  # columns that hold more than the plan says
 
     def add(self, chunk: bytes, data: Array, to_come: int, tidied: bool = False) -> bool:
-        """Take a chunk's rows, unless it is irregular. `data` is it `padded`; about `to_come` bytes follow."""
+        """Take a chunk's rows, unless it is irregular. `data` is it `padded`; `to_come` bytes follow."""
         dialect = self._dialect
         if tidied:  # the slow way has already looked for headers and long cells
             dialect = dialect._replace(header=np.full_like(dialect.header, -1), longest_cell=SIZE_MASK - 8)

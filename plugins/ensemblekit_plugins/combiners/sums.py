@@ -28,6 +28,7 @@ class WeightedSum(ek.Model):
     def scores(self, table: ek.Table) -> Floats:
         # Joining large trees costs as much as many calls save by it, and a large batch saves nothing.
         if self._large_trees and (len(table) >= _ROWS_TO_STAY_APART or next(self._calls) < _CALLS_TO_JOIN):
+            table = table if table.columns is None else ek.Table.of(table.matrix())
             scores: Floats = np.tile(self.start.astype(float), (len(table), 1))
             for trees, weight in zip(self._large_trees, self.weights.tolist(), strict=True):
                 trees.add_predictions(scores, table, weight)
@@ -57,6 +58,8 @@ class WeightedSum(ek.Model):
     def verify(self) -> None:
         if self.weights.shape != (len(self.members),) or self.start.ndim != 1:
             raise ValueError("a sum does not have one weight for each member")
+        if not (np.isfinite(self.weights).all() and np.isfinite(self.start).all()):
+            raise ValueError("in a sum, a value is not finite")
         if self._large_trees:
             for trees, member in zip(self._large_trees, self.members, strict=True):
                 if trees is not member:
@@ -81,11 +84,12 @@ class WeightedSum(ek.Model):
     def _large_trees(self) -> list[ek.Trees]:
         """Each member's contribution, if all are single trees, and large ones."""
         trees = [each for each in self.members if isinstance(each, ek.Trees) and each.is_single]
-        if len(trees) < len(self.members) or sum(len(each.nodes) for each in trees) <= _LARGE_TREE * len(
-            trees
-        ):
-            return []
-        return [self._as_trees(each) or each for each in trees]
+        are_large = sum(len(each.nodes) for each in trees) > _LARGE_TREE * len(trees)
+        return (
+            list(filter(None, map(self._as_trees, trees)))
+            if are_large and len(trees) == len(self.members)
+            else []
+        )
 
     @ek.cached_property
     def _calls(self) -> Iterator[int]:

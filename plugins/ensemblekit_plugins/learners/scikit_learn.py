@@ -142,7 +142,7 @@ class Sklearn(ek.Learner):
         seen = np.unique(target.values) if isinstance(target, ek.Classes) else np.zeros(0, np.int32)
         if len(seen) == 1:
             return SklearnModel(b"", seen, target.outputs)
-        if getattr(estimator, "random_state", 0) is None:
+        if estimator.get_params().get("random_state", 0) is None:
             estimator.set_params(random_state=job.seed % 2**32)
         if isinstance(target, ek.Classes) and isinstance(
             by_label := self.parameters.get("class_weight"), dict

@@ -23,7 +23,8 @@ def copy_columns(table: Any, first_column: int, out: Any) -> None:
     for first in range(0, out.shape[1], BLOCK):
         count = min(BLOCK, out.shape[1] - first)
         for j in range(len(out)):
-            copy(read_column(reader, first_column + j, first, count), pointer(out[j], first), count)
+            column = first_column + j
+            copy(read_column(reader, column, column + 1, first, count), pointer(out[j], first), count)
 
 
 @hot_loop
@@ -90,7 +91,9 @@ def write_bins(share: int, shares: int, table: Any, columns: Any, highs: Any, ch
         for place in range(len(chosen)):
             j = chosen[place]
             bins, codes = columns[j].bins, pointer(out[place], first)
-            values = read_column(reader, j, first, count)
+            values = read_column(
+                reader, j, chosen[place + 1] if place + 1 < len(chosen) else -1, first, count
+            )
             if columns[j].categorical:
                 for i in range(count):
                     codes[i] = np.int32(values[i]) + 1 if 0 <= values[i] < bins - 1 else 0
@@ -114,22 +117,20 @@ def merge_column(shared: Any, used: int, most: int, bins: Any, rows: Any, code_o
     List the pairs, and return how many codes there then are. If that would pass `most`, return 0 instead and
     change nothing. `code_of` is scratch space for every possible pair, and is left all zero.
     """
-    total = used
+    total, fits = used, True
     for k in range(len(rows)):
-        row = rows[k]
-        pair = np.uint16(256 * bins[row] + shared[row])
+        pair = np.uint16(256 * bins[rows[k]] + shared[rows[k]])
         if not code_of[pair]:
-            if total == most:
+            fits = total < most
+            if not fits:
                 break
             code_of[pair], pairs[total], total = total, pair, total + 1
-    else:
-        most = -1
+    if fits:
         for k in range(len(rows)):
-            row = rows[k]
-            shared[row] = code_of[np.uint16(256 * bins[row] + shared[row])]
+            shared[rows[k]] = code_of[np.uint16(256 * bins[rows[k]] + shared[rows[k]])]
     for code in range(used, total):
         code_of[pairs[code]] = 0
-    return total if most < 0 else 0
+    return total if fits else 0
 
 
 @parallel

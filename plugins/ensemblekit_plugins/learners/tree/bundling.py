@@ -22,7 +22,8 @@ from ensemblekit_plugins.learners.tree.layout_kernels import OVERRUN, PACKED_STR
 
 APART, PACKED, COMBINED = range(3)  # by column only; by row too, sharing if it is free; or wherever it pays
 _MOST_BINS = 129  # in a column worth bundling
-_FEWEST_CELLS = 10_000  # in such columns
+_FEWEST_ROWS, _FEWEST_CELLS = 500, 10_000  # in such columns
+_MOST_MEMBERS = 256  # a constant column takes no code, so codes alone would not limit them
 _BUNDLES_TRIED = 8  # the latest ones, since the columns of one encoding lie side by side
 _AT_ONCE = 32  # such columns written before they are bundled
 _ROWS_PER_CODE = 24  # whose additions cost a tree as much as one more code to read at each split
@@ -42,7 +43,7 @@ class Layout:
     steps: int  # to read a node's histograms
 
 
-@attrs.define
+@attrs.define(eq=False)
 class _Bundle:
     place: int
     members: list[int]
@@ -61,7 +62,7 @@ def lay_out(table: ek.Table, bins: Bins, manner: int) -> Layout:
     wide = np.zeros((is_wide.sum(), rows + OVERRUN), np.uint16)
     write(np.flatnonzero(is_wide), wide)
     is_small = columns["bins"] <= _MOST_BINS
-    is_small &= manner != APART and is_small.sum() * rows >= _FEWEST_CELLS
+    is_small &= manner != APART and rows >= _FEWEST_ROWS and is_small.sum() * rows >= _FEWEST_CELLS
     waiting, bundler = np.flatnonzero(~is_wide), _Bundler(columns, rows, manner == COMBINED)
     narrow = np.zeros((len(waiting), rows + OVERRUN), np.uint8)  # its last rows may never be touched
     for some in np.split(waiting, np.flatnonzero(is_small[waiting])[_AT_ONCE::_AT_ONCE]):
@@ -127,6 +128,8 @@ class _Bundler:
                 bundle.bins[before:after, -1] = self._pairs[before:after] >> 8
                 bundle.members.append(j)
                 bundle.codes = after
+                if len(bundle.members) == _MOST_MEMBERS:
+                    self._open.remove(bundle)
                 return True
         return False
 

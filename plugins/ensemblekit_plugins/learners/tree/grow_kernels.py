@@ -208,7 +208,9 @@ def _grow_tree(context: Any, count: int) -> None:
         wanted = _may_split(rules, tree, work, pair[0]), _may_split(rules, tree, work, pair[1])
         by_histogram = nodes[parent].slot >= 0 and (wanted[0] or wanted[1]) and _find_slot(rules, tree, work)
         if rules.masked and not by_histogram:
-            share_out(work.board, growth.shards, divide_shards((context, parent, smaller * wanted[0])))
+            share_out(
+                work.board, growth.shards, divide_shards((context, parent, smaller if wanted[0] else 0))
+            )
         if by_histogram:
             nodes[pair[1]].slot, nodes[parent].slot = nodes[parent].slot, -1
         _release_slot(tree, work, parent)
@@ -253,7 +255,7 @@ def _grow_lane(
             spaces.rows[lane],
             spaces.spans[lane],
             pointer(spaces.gathered[lane], 0),
-            spaces.present,
+            spaces.present[lane],
             spaces.masks[lane],
             spaces.spent[lane],
             spaces.built[lane],

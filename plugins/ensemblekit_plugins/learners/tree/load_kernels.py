@@ -10,11 +10,12 @@ from ensemblekit.kernels import (
     inline,
     pointer,
     reduction,
+    set_bits,
     share_of,
     share_out,
     shared,
 )
-from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, NUMBERS, copy
+from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, NUMBERS, copy, fill
 
 CHUNK = 2048  # rows summed together when scales are chosen; fixed, so that the sums do not depend on threads
 
@@ -68,6 +69,17 @@ def _load_gradients(
         row[width - 1] = weight / outputs
 
 
+@helper
+def _mark_present(rows: Any, count: int, present: Any) -> None:
+    word, bits = rows[0] >> 6, 0
+    for k in range(count):
+        if rows[k] >> 6 != word:
+            set_bits(present, word, bits)
+            word, bits = rows[k] >> 6, 0
+        bits |= 1 << (rows[k] & 63)
+    set_bits(present, word, bits)
+
+
 @shared
 def _load_shard(
     shard: int, shards: int, rules: Any, source: Any, output: int, work: Any, in_place: bool
@@ -81,6 +93,8 @@ def _load_shard(
         rows, measured = pointer(work.rows, start), pointer(work.measured, 3 * chunk)
         if len(source.ids):
             copy(pointer(source.ids, start), rows, length)
+            if rules.masked:
+                _mark_present(rows, length, work.present)
         else:
             for k in range(length):
                 rows[k] = start + k
@@ -110,6 +124,10 @@ def _scale_for(total: float, bits: int) -> float:
 @helper
 def load(rules: Any, growth: Any, source: Any, output: int, work: Any, in_place: bool) -> bool:
     """Prepare the rows, and choose the finest scales at which no sum overflows. Say if all are finite."""
+    if rules.masked:
+        fill(pointer(work.present, 0), len(work.present), 0 if len(source.ids) else -1)
+        if source.size & 63 and not len(source.ids):
+            work.present[source.size >> 6] = (1 << (source.size & 63)) - 1
     share_out(work.board, growth.shards, _load_shard((rules, source, output, work, in_place)))
     size = weight = moment = 0.0
     for chunk in range((source.size + CHUNK - 1) // CHUNK):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Array
+from ensemblekit.kernels import aligned
 from ensemblekit_plugins.learners.tree import layout_kernels as layout
 from ensemblekit_plugins.learners.tree.binning import Bins, choose_bins
 from ensemblekit_plugins.learners.tree.bundling import APART, COMBINED, PACKED, Layout, lay_out
@@ -54,21 +53,20 @@ class Workspace:
         self.words = int(((columns["bins"] + 63) >> 6)[columns["categorical"] > 0].max(initial=0))
         self.max_leaves = min(tree.max_leaves or _UNLIMITED, 2 ** min(tree.max_depth or 30, 30))
         self.rules, self._histograms = np.zeros(1, layout.RULES), (0, 0, 0)
-        self._columns, self._rows, self._settings, self._shape = _UNSET, _UNSET, _UNSET, (0, 0, 0)
-        self._present = np.zeros(-(-self.store_rows // 64), np.int64)
-        self._may_mask = self.max_leaves <= _MOST_MASKS and kind != layout.NUMBERS  # its purity needs lists
+        self._columns, self._settings, self._shape = _UNSET, _UNSET, (0, 0, 0)
+        # Masks cannot test many 16-bit codes at once, and telling whether numbers are all equal needs a list.
+        suits_masks = 2 * columns["wide"].sum() <= len(columns) and kind != layout.NUMBERS
+        self._may_mask = bool(suits_masks) and self.max_leaves <= _MOST_MASKS
 
     def focus(self, table: ek.Table, count: int, centre: float, max_step: float, l2: float) -> None:
         """Set the rules and the columns for the next job. Mostly they are those of the last."""
-        if table.columns is not self._columns:
-            self._columns = table.columns
+        if (columns := None if table.columns is None else table.columns.tobytes()) != self._columns:
             self._choose_columns(table)
-        if table.rows is not self._rows:
-            self._rows = table.rows
-            self._choose_rows(table)
-        if (settings := (count.bit_length(), centre, max_step, l2)) != self._settings:
+            self._columns = columns
+        masked = self._may_mask and self.max_leaves * self.store_rows <= _MOST_MASKS * count
+        if (settings := (count.bit_length(), masked, centre, max_step, l2)) != self._settings:
             self._settings = settings
-            self.rules[["count_bits", "centre", "max_step", "l2"]] = settings
+            self.rules[["count_bits", "masked", "centre", "max_step", "l2"]] = settings
 
     def most_nodes(self, count: int) -> int:
         return 2 * max(1, min(self.max_leaves, count // self.tree.min_leaf)) - 1
@@ -87,14 +85,6 @@ class Workspace:
             self._shape = tuple(map(max, wanted, self._shape))  # type: ignore[assignment]
             self._arrays = self._allocate(*self._shape)
         return self._arrays
-
-    def _choose_rows(self, table: ek.Table) -> None:
-        masked = self._may_mask and self.max_leaves * self.store_rows <= _MOST_MASKS * len(table)
-        self.rules["masked"] = masked
-        if masked:
-            is_present = np.zeros(64 * len(self._present), bool)
-            is_present[slice(self.store_rows) if table.rows is None else table.rows] = True
-            self._present[:] = np.packbits(is_present, bitorder="little").view(np.int64)
 
     def _choose_columns(self, table: ek.Table) -> None:
         tree, bins, every = self.tree, self.bins, np.arange(len(self.bins.columns))
@@ -176,8 +166,9 @@ class Workspace:
         )
         entry = 2 if self.kind == MANY_CLASSES else width
         most_bins = max(int(self.bins.columns["bins"].max()), 256)
+        words = -(-self.store_rows // 64)
         listed = (self.store_rows if self._may_mask else count) + OVERRUN * threads
-        scratch = _aligned(lanes, threads, layout.SCRATCH_ROWS, (most_bins + 16) * width, make=np.zeros)
+        scratch = aligned(lanes, threads, layout.SCRATCH_ROWS, (most_bins + 16) * width, make=np.zeros)
         scratch[:, :, layout.IDENTITY, :most_bins] = np.arange(most_bins)
         work = Work(
             board=0,
@@ -186,12 +177,12 @@ class Workspace:
             measured=np.empty((lanes, 3 * (count // CHUNK + 1))),
             rows=np.empty((lanes, 2 * listed), np.uint32),
             spans=whole(lanes, threads, nodes + 8, 2),
-            gathered=_aligned(lanes, count * entry),
-            present=self._present,
-            masks=_aligned(lanes, self.max_leaves * self._may_mask, len(self._present)),
+            gathered=aligned(lanes, count * entry),
+            present=whole(lanes, words),
+            masks=aligned(lanes, self.max_leaves * self._may_mask, words),
             spent=whole(lanes, nodes, min(len(self.bins.columns) + 63, _REMEMBERED) // 64),
-            built=_aligned(lanes, threads, built_size * width if slots else 0),
-            slots=_aligned(lanes, slots, slot_size * width),
+            built=aligned(lanes, threads, built_size * width if slots else 0),
+            slots=aligned(lanes, slots, slot_size * width),
             lists=whole(lanes, 5, max(nodes, slots, len(self.bins.columns))),
             scratch=scratch,
             small_leaves=np.empty((lanes, self.store_rows), np.uint8),
@@ -216,12 +207,3 @@ def _slots(tree: Tree, size: int, cells: int) -> int:
         # table, then nodes are small, and lose little without.
         slots = min(tree.max_leaves // 2, max(tree.max_leaves // 4, 4 * cells // size)) + 1
     return min(slots, _HISTOGRAM_BYTES // size)
-
-
-def _aligned(*least: int, make: Callable[..., Array] = np.empty) -> Array:
-    """Return whole numbers of at least this shape, in which each row starts a cache line."""
-    shape = *least[:-1], -(-least[-1] // 8) * 8
-    size = math.prod(shape)
-    spare = make(size + 8, np.int64)
-    start = -spare.ctypes.data % 64 // 8
-    return spare[start : start + size].reshape(shape)
