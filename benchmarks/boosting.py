@@ -27,6 +27,7 @@ SHORT = [
     "dense-10000x28-2",
     "dense-1000000x28-2",
     "dense-30000x300-2",
+    "dense-2000x1000-0",
     "dense-50000x28-10",
     "adult",
     "abalone",

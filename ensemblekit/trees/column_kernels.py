@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 
@@ -66,10 +67,34 @@ def read_column(reader: Any, feature: int, following: int, first: int, count: in
     return pointer(tile, BLOCK * (feature - starts[BLOCK + 1]))
 
 
+@instruction(lambda values, _: values.dtype(values, types.float64))
+def _rounded_down(builder: Any, values: Any, threshold: Any) -> Any:
+    """Return a threshold in the precision of `values`, which it divides just as before."""
+    if values.type.pointee == threshold.type:
+        return threshold
+    near, word = builder.fptrunc(threshold, values.type.pointee), ir.IntType(32)
+    bits = builder.bitcast(near, word)
+    down = builder.or_(builder.not_(builder.ashr(bits, word(31))), word(1))  # 1 if negative, or else -1
+    too_high = builder.sext(builder.fcmp_ordered(">", builder.fpext(near, threshold.type), threshold), word)
+    return builder.bitcast(builder.add(bits, builder.and_(down, too_high)), near.type)
+
+
 @inline
-def _among_four(thresholds: Any, step: int, value: float) -> Any:
-    first, second = thresholds[step - 1] < value, thresholds[2 * step - 1] < value
-    return first + second + (thresholds[3 * step - 1] < value) + (thresholds[4 * step - 1] < value)
+def _four_of(thresholds: Any, step: int, values: Any) -> Any:
+    first, second = (
+        _rounded_down(values, thresholds[step - 1]),
+        _rounded_down(values, thresholds[2 * step - 1]),
+    )
+    third, fourth = (
+        _rounded_down(values, thresholds[3 * step - 1]),
+        _rounded_down(values, thresholds[4 * step - 1]),
+    )
+    return first, second, third, fourth
+
+
+@inline
+def _passed(four: Any, value: float) -> Any:
+    return (four[0] < value) + (four[1] < value) + (four[2] < value) + (four[3] < value)
 
 
 @hot_loop
@@ -84,21 +109,19 @@ def count_below(
     step = 1
     while step * _COMPARED <= used:
         step *= 2
-    if used <= 4:
-        for i in range(count):
-            code = least + _among_four(thresholds, 1, values[i])
-            codes[i] = code if values[i] == values[i] else gap
-        return
-    ranks = pointer(stack_ints(BLOCK), 0)
+    four = _four_of(thresholds, step, values)
+    ranks = pointer(stack_ints(BLOCK).view(np.int32), 0)
     for i in range(count):
-        ranks[i] = step * _among_four(thresholds, step, values[i])
+        ranks[i] = step * _passed(four, values[i])
     for place in range(4 * step, used, 4 * step):
+        four = _four_of(pointer(thresholds, place), step, values)
         for i in range(count):
-            ranks[i] += step * _among_four(pointer(thresholds, place), step, values[i])
+            ranks[i] += step * _passed(four, values[i])
     while step > 1:
         step //= 2
         for i in range(count):
             ranks[i] += step * (thresholds[ranks[i] + step - 1] < values[i])
-    for i in range(count):
-        code = least + ranks[i]
-        codes[i] = code if values[i] == values[i] else gap
+    for i in range(count):  # a gap has passed none
+        ranks[i] += least + ((gap - least) & -np.int64(values[i] != values[i]))
+    for i in range(count):  # joined with the last loop, this would be done in 64 bits
+        codes[i] = ranks[i]

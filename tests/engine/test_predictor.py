@@ -86,3 +86,18 @@ def test_lanes_read_lone_and_neighbouring_columns_of_a_wide_table(used):
     )
     assert np.array_equal(trees.predict(table), naive.predict(trees, X))
     assert "forks" not in vars(trees._predictor)
+
+
+def test_float32_values_fall_on_the_right_side_of_any_threshold():
+    edges = np.array([0, 1e-45, 1e-38, 0.1, 1, 2**24, 3.4e38, np.inf], np.float32)
+    edges = np.r_[edges, -edges]
+    X = np.tile(np.r_[edges, np.nextafter(edges, 0)], 200)[:, None]
+    exact = np.unique(X).astype(float)
+    cuts = np.r_[exact, np.nextafter(exact, np.inf), np.nextafter(exact, -np.inf), 1e300, -1e300]
+    pair = ek.Table.of(np.array([[0.0], [1]]))
+    stump = ek.train(ek.Job(pair, ek.Numbers(np.array([0.0, 1])), ek.equal_weights(2), Tree())).model
+    for some in [*np.array_split(cuts, 30), *np.array_split(cuts, 7), cuts]:
+        trees = ek.Trees.weighted_sum([stump] * (8 * len(some)), 1.0)
+        trees.nodes["threshold"][::3] = np.tile(some, 8)
+        assert np.array_equal(trees.predict(ek.Table.of(X))[:, 0], 8 * (X.astype(float) > some).sum(axis=1))
+        assert "forks" not in vars(trees._predictor)
