@@ -18,28 +18,40 @@ from ensemblekit_plugins.learners.tree.layout_kernels import ENTROPY, SQUARED, r
 from ensemblekit_plugins.learners.tree.sum_kernels import load_four
 
 NO_GAIN = -1.0
-_CONVERTS = cpu_has("avx512dq")
 _RUN = 16  # candidates that the vectorised loop takes at once
 
 
-@inline
-def _small_float(whole: int) -> Any:
-    """Convert a whole number below 2^52. A plain conversion vectorises only on AVX-512."""
-    if _CONVERTS:
-        return np.float64(whole)
-    return np.int64(whole | 0x4330000000000000).view(np.float64) - 2.0**52
+def _as_floats(builder: Any, whole: Any, is_small: bool = False) -> Any:
+    """Convert a whole number, or a vector of them. A small one is from 0 to 2^52.
 
+    Only AVX-512 does that in vectors. Elsewhere, each half is placed in the low bits of a large float.
+    """
+    lanes = getattr(whole.type, "count", None)
+    real = ir.VectorType(ir.DoubleType(), lanes) if lanes else ir.DoubleType()
+    if cpu_has("avx512dq"):
+        return builder.sitofp(whole, real)
 
-@inline
-def _large_float(whole: int) -> Any:
-    if _CONVERTS:
-        return np.float64(whole)
-    high = np.int64(np.int64(np.uint64(whole) >> np.uint64(32)) ^ 0x4530000080000000).view(np.float64)
-    return (
-        high
-        - (2.0**84 + 2.0**63 + 2.0**52)
-        + np.int64(whole & 0xFFFFFFFF | 0x4330000000000000).view(np.float64)
+    def constant(kind: Any, value: float) -> Any:
+        return kind([value] * lanes if lanes else value)
+
+    low = whole if is_small else builder.and_(whole, constant(whole.type, 2**32 - 1))
+    low = builder.bitcast(builder.or_(low, constant(whole.type, 0x4330000000000000)), real)
+    if is_small:
+        return builder.fsub(low, constant(real, 2.0**52))
+    high = builder.xor(
+        builder.lshr(whole, constant(whole.type, 32)), constant(whole.type, 0x4530000080000000)
     )
+    return builder.fadd(
+        builder.fsub(builder.bitcast(high, real), constant(real, 2.0**84 + 2.0**63 + 2.0**52)), low
+    )
+
+
+@instruction(lambda _: types.float64(types.int64))
+def _small_float(builder: Any, whole: Any) -> Any:
+    return _as_floats(builder, whole, is_small=True)
+
+
+_large_float = instruction(lambda _: types.float64(types.int64))(_as_floats)
 
 
 @inline
@@ -91,7 +103,7 @@ def _gaps_squared(builder: Any, width: Any, total: Any, left: Any, without: Any,
         sides = (a, y), (builder.sub(whole, a), x)
         gap = builder.fsub(
             *(
-                builder.fmul(builder.sitofp(side, floats), in_every_lane(builder, weight, 4))
+                builder.fmul(_as_floats(builder, side), in_every_lane(builder, weight, 4))
                 for side, weight in sides
             )
         )
