@@ -10,19 +10,23 @@ import sys
 import time
 from pathlib import Path
 
+_SETTLE = 0.02  # seconds
+
 
 def best_times(calls, seconds=3.0, most=7):
     """Run the calls in turn, again and again, and return each one's best time and its last result.
 
-    Taking turns spreads a noisy neighbour over them all. Each runs at least twice unless it is very slow.
+    Taking turns spreads a noisy neighbour over them all. Each has at least two turns unless it is very slow.
     """
     times, results = {name: [] for name in calls}, {}
     for turn in range(most):
         for name, call in calls.items():
             if not turn or sum(times[name]) < (4 * seconds if turn == 1 else seconds):
-                start = time.perf_counter()
-                results[name] = call()
-                times[name].append(time.perf_counter() - start)
+                time.sleep(_SETTLE)  # the last library's idle threads spin for a while, on this one's cores
+                end = time.perf_counter() + _SETTLE
+                while (start := time.perf_counter()) < end:  # the first call after a pause is cold
+                    results[name] = call()
+                    times[name].append(time.perf_counter() - start)
     return {name: min(each) for name, each in times.items()}, results
 
 
