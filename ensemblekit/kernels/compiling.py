@@ -1,5 +1,6 @@
 """How kernels and their helpers are compiled, and cached on disk. This leans on Numba's internals."""
 
+import gc
 import hashlib
 import logging
 from collections.abc import Callable
@@ -29,19 +30,30 @@ def cpu_has(feature: str) -> bool:
     return f"+{feature}" in features.split(",") or (feature, config.CPU_NAME) == ("avx2", "haswell")
 
 
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    said = False
+class _Compiling(event.Listener):  # type: ignore[misc]
+    """Watches kernels being compiled, which Numba's lock allows one thread to do at a time."""
+
+    said, depth = False, 0
 
     def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].targetoptions.get("_nrt") is False:
-            self.said = True
-            logging.getLogger("ensemblekit").info("Compiling kernels for this machine. This happens once.")
+        if self.depth:
+            self.depth += 1
+        elif started.data["dispatcher"].targetoptions.get("_nrt") is False:
+            self.depth, self.thresholds = 1, gc.get_threshold()
+            gc.set_threshold(100_000)  # frequent searches for cycles would take a tenth of the time
+            if not self.said:
+                self.said = True
+                logging.getLogger("ensemblekit").info(
+                    "Compiling kernels for this machine. This happens once."
+                )
 
     def on_end(self, ended: Any) -> None:
-        pass
+        if self.depth == 1:
+            gc.set_threshold(*self.thresholds)
+        self.depth = max(self.depth - 1, 0)
 
 
-event.register("numba:compile", _CompileNotice())
+event.register("numba:compile", _Compiling())
 
 
 @cache
@@ -120,7 +132,7 @@ def compiler(function: Function, apart: bool = False, **options: Any) -> Callabl
         compiled = compile_extra(
             cpu_target.typing_context, context, function, argument_types, None, flags, {}, library
         )
-        if apart:
+        if apart or not options:  # only what is marked `inline` is worth compiling again in each caller
             library.get_function(compiled.fndesc.mangled_name).add_function_attribute("noinline")
         return compiled
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from ensemblekit.kernels import (
-    helper,
     hot_loop,
     inline,
     kernel,
@@ -42,7 +41,7 @@ def write_forks(nodes: Any, forks: Any) -> None:
         fork.feature, fork.left = max(node.feature, 0), k + node.left * (node.feature >= 0)
 
 
-@helper
+@inline
 def _goes_right(node: Any, sets: Any, value: float) -> Any:
     """Decide what a threshold cannot: for a gap, or among categories."""
     if node.feature < 0:

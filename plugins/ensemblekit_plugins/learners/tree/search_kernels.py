@@ -11,6 +11,7 @@ import numpy as np
 from ensemblekit.kernels import (
     follow,
     helper,
+    hot_loop,
     inline,
     macro,
     pointer,
@@ -228,7 +229,7 @@ def _build_share(share: int, shares: int, context: Any, node: int, by_rows: bool
         _build(context, node, share_of(units, share, shares), (0, tree.growth.shards), histogram)
 
 
-@inline
+@hot_loop
 def _add_times(sums: Any, more: Any, count: int, sign: int) -> None:
     for k in range(count):
         sums[k] += sign * more[k]

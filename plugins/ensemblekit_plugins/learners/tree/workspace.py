@@ -205,5 +205,5 @@ def _slots(tree: Tree, size: int, cells: int) -> int:
     if tree.max_leaves:
         # At most half the leaves await splits that are still to come. If their histograms would outweigh the
         # table, then nodes are small, and lose little without.
-        slots = min(tree.max_leaves // 2, max(tree.max_leaves // 4, 4 * cells // size)) + 1
+        slots = min(tree.max_leaves // 2, max(tree.max_leaves // 5, 4 * cells // size)) + 1
     return min(slots, _HISTOGRAM_BYTES // size)
