@@ -28,7 +28,7 @@ def _sample(board, state, counts):
 
 
 def lone_share(split, threads=8):
-    """Return the share of a fit's work that is not offered to other threads.
+    """Return the share of a fit's work that is not offered to other threads: the median of seven fits.
 
     The fit believes that it has helpers, but none comes. So it does every share itself, while the other
     core watches.
@@ -46,17 +46,19 @@ def lone_share(split, threads=8):
         yield from map(function, items)
         state[1] = 0
 
-    state[0] = 0
+    state[0], shares = 0, []
     sampler = threading.Thread(target=_sample, args=(absent.board, state, counts))
     with patch.object(ek, "parallel_map", watched_map), patch.object(pool._process, "team", absent):
         sampler.start()
         try:
-            for _ in range(3):
+            for _ in range(7):
+                before = counts.copy()
                 boosters.ours(split, threads)
+                shares.append((counts - before)[0] / (counts - before).sum())
         finally:
             state[0] = 1
     sampler.join()
-    return counts[0] / counts.sum()
+    return np.median(shares)
 
 
 def run(threads, short):
