@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from ensemblekit.data import DataOptions, Drift, read_training, write_table
+from ensemblekit.data.sources import open_source
 from ensemblekit.targets import KINDS
 
 OPTIONS = DataOptions(target="y")
@@ -73,6 +74,12 @@ def best(*runs: Callable[[], object], repeats: int = 3) -> list[float]:
     return times.min(axis=0).tolist()
 
 
+def parse(path: Path) -> None:
+    """Do as much as pandas does: make columns, but no matrix, and look for no ids or leaks."""
+    source = open_source(path, OPTIONS, ["y"])
+    source.read(dict.fromkeys(range(source.width), "values"))
+
+
 def time_csv(folder: Path, rows: int, tables: list[str]) -> None:
     import pandas
 
@@ -82,13 +89,14 @@ def time_csv(folder: Path, rows: int, tables: list[str]) -> None:
             write_table([TABLES[name](size)], path)
             if name == "commas":
                 path.write_bytes(path.read_bytes().translate(bytes.maketrans(b",.", b";,")))
-            ours, theirs = best(
+            ours, parsing, theirs = best(
                 partial(read_training, path, OPTIONS, {}, KINDS),
+                partial(parse, path),
                 partial(pandas.read_csv, path, **PANDAS_OPTIONS.get(name, {})),
                 repeats=5 if size == rows else 15,
             )
             times = f"{ours * 1e3:.1f} ms, pandas {theirs * 1e3:.1f} ms, ratio {ours / theirs:.2f}"
-            print(f"{name:13}{size:>10,} rows: {times}")
+            print(f"{name:13}{size:>10,} rows: {times}; parsing alone {parsing / theirs:.2f}")
 
 
 def time_writing(folder: Path, rows: int) -> None:
