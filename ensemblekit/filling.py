@@ -27,12 +27,10 @@ class Filler(Encoder):
         if not np.isfinite(numbers).all():
             least, mean, greatest = self.summary
             numbers = np.nan_to_num(numbers, nan=mean, neginf=least, posinf=greatest)
-        if len(self.features) == len(
-            self.numbers
-        ):  # a learner may keep these, so they are never the user's own
-            return table.with_values(
-                numbers.copy() if numbers is table.store.values else numbers, self.features
-            )
+        if len(self.features) == len(self.numbers):
+            # A learner may keep these, so they are never the user's own.
+            numbers = numbers.copy() if numbers is table.store.values else numbers
+            return table.with_values(numbers, self.features)
         indicators = source[:, self.indicated[:, 0]] == self.indicated[:, 1]
         return table.with_values(
             np.hstack([numbers, np.isnan(source[:, self.gappy]), indicators]), self.features

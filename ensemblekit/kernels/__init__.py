@@ -2,9 +2,11 @@
 
 from ensemblekit.kernels.compiling import cpu_has, helper, hot_loop, inline, kernel, macro, reduction
 from ensemblekit.kernels.instructions import (
+    count_ones,
     follow,
     in_every_lane,
     instruction,
+    load_word,
     multiply_add,
     pointer,
     prefetch,
@@ -12,6 +14,7 @@ from ensemblekit.kernels.instructions import (
     set_bits,
     stack_ints,
     take_next,
+    trailing_zeros,
 )
 from ensemblekit.kernels.memory import aligned
 from ensemblekit.kernels.sharing import parallel, share_of, share_out, shared
@@ -19,6 +22,7 @@ from ensemblekit.threads import team
 
 __all__ = [
     "aligned",
+    "count_ones",
     "cpu_has",
     "follow",
     "helper",
@@ -27,6 +31,7 @@ __all__ = [
     "inline",
     "instruction",
     "kernel",
+    "load_word",
     "macro",
     "multiply_add",
     "parallel",
@@ -41,4 +46,5 @@ __all__ = [
     "stack_ints",
     "take_next",
     "team",
+    "trailing_zeros",
 ]

@@ -57,6 +57,22 @@ def multiply_add(builder: Any, *terms: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.f64"), terms)
 
 
+@instruction(lambda _: types.int64(types.int64))
+def trailing_zeros(builder: Any, word: Any) -> Any:
+    return builder.cttz(word, ir.IntType(1)(0))
+
+
+@instruction(lambda _: types.int64(types.int64))
+def count_ones(builder: Any, word: Any) -> Any:
+    return builder.ctpop(word)
+
+
+@instruction(lambda data, _: types.int64(data, types.int64))
+def load_word(builder: Any, data: Any, at: Any) -> Any:
+    """Return the eight bytes from `at`, wherever that is, as one word."""
+    return builder.load(builder.bitcast(builder.gep(data, [at]), INT64.as_pointer()), align=1)
+
+
 @instruction(lambda array, index: types.void(array, types.int64))
 def prefetch(builder: Any, data: Any, index: Any) -> None:
     """Start loading a contiguous array's element, counted as if the array were flat."""

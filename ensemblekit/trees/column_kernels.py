@@ -81,15 +81,12 @@ def _rounded_down(builder: Any, values: Any, threshold: Any) -> Any:
 
 @inline
 def _four_of(thresholds: Any, step: int, values: Any) -> Any:
-    first, second = (
+    return (
         _rounded_down(values, thresholds[step - 1]),
         _rounded_down(values, thresholds[2 * step - 1]),
-    )
-    third, fourth = (
         _rounded_down(values, thresholds[3 * step - 1]),
         _rounded_down(values, thresholds[4 * step - 1]),
     )
-    return first, second, third, fourth
 
 
 @inline

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensemblekit.arrays import Ints
-from ensemblekit.data.sources.word_kernels import SIZE_BITS, SIZE_MASK, high_product, load_word
-from ensemblekit.kernels import inline, kernel, pointer, prefetch
+from ensemblekit.data.sources.word_kernels import SIZE_BITS, SIZE_MASK, high_product
+from ensemblekit.kernels import inline, kernel, load_word, pointer, prefetch
 
 _CACHED = 20_000  # distinct cells, past which their table is fetched ahead
 

@@ -6,15 +6,8 @@ import numpy as np
 
 from ensemblekit.arrays import Floats, Ints
 from ensemblekit.data.sources.number_kernels import read_number, read_short_number
-from ensemblekit.data.sources.word_kernels import (
-    PADDING,
-    SIZE_BITS,
-    count_ones,
-    find_byte,
-    load_word,
-    trailing_zeros,
-)
-from ensemblekit.kernels import inline, kernel, pointer
+from ensemblekit.data.sources.word_kernels import PADDING, SIZE_BITS, find_byte
+from ensemblekit.kernels import count_ones, inline, kernel, load_word, pointer, trailing_zeros
 
 UNREAD = 4  # beside what its numbers show: the column has a cell, such as NULL, that was left as a span
 IRREGULAR = -1

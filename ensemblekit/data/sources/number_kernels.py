@@ -4,14 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.data.sources.word_kernels import (
-    count_ones,
-    high_product,
-    leading_zeros,
-    load_word,
-    trailing_zeros,
-)
-from ensemblekit.kernels import inline, pointer
+from ensemblekit.data.sources.word_kernels import high_product, leading_zeros
+from ensemblekit.kernels import count_ones, inline, load_word, pointer, trailing_zeros
 
 # What a cell shows: a mark that can only be decimal, as in 1.5; one that could group thousands, as in 1.234.
 DECIMAL, AMBIGUOUS = 1, 2

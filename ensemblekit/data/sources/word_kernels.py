@@ -29,24 +29,9 @@ def leading_zeros(builder: Any, word: Any) -> Any:
     return builder.ctlz(word, ir.IntType(1)(0))
 
 
-@instruction(lambda _: types.int64(types.int64))
-def trailing_zeros(builder: Any, word: Any) -> Any:
-    return builder.cttz(word, ir.IntType(1)(0))
-
-
-@instruction(lambda _: types.int64(types.int64))
-def count_ones(builder: Any, word: Any) -> Any:
-    return builder.ctpop(word)
-
-
 @instruction(lambda text, *_: types.int64(text, types.int64, types.uint8))
 def find_byte(builder: Any, text: Any, at: Any, byte: Any) -> Any:
     """Return a bit for each of the 64 bytes from `at`, which is set where it equals `byte`."""
     kind = ir.VectorType(byte.type, 64)
     block = builder.load(builder.bitcast(builder.gep(text, [at]), kind.as_pointer()), align=1)
     return builder.bitcast(builder.icmp_unsigned("==", block, in_every_lane(builder, byte, 64)), _WORD)
-
-
-@instruction(lambda text, _: types.int64(text, types.int64))
-def load_word(builder: Any, text: Any, at: Any) -> Any:
-    return builder.load(builder.bitcast(builder.gep(text, [at]), _WORD.as_pointer()), align=1)

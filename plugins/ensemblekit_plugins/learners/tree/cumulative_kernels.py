@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
-from ensemblekit.kernels import hot_loop, inline, pointer
+from ensemblekit.kernels import hot_loop, inline, pointer, trailing_zeros
 from ensemblekit_plugins.learners.tree.layout_kernels import BY_BIN, ENDS
 from ensemblekit_plugins.learners.tree.sum_kernels import accumulate_pairs, clear_four, sum_of, sum_of_fours
 

@@ -7,7 +7,6 @@ whole table at every split, and lists only the rows that it has to add up.
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ensemblekit.kernels import (
     follow,
@@ -19,6 +18,7 @@ from ensemblekit.kernels import (
     share_out,
     shared,
     stack_ints,
+    trailing_zeros,
 )
 from ensemblekit_plugins.learners.tree.layout_kernels import (
     BIN_OF,

@@ -3,10 +3,16 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 
-from ensemblekit.kernels import hot_loop, inline, instruction, pointer, prefetch, share_of, stack_ints
+from ensemblekit.kernels import (
+    hot_loop,
+    inline,
+    load_word,
+    pointer,
+    prefetch,
+    share_of,
+    stack_ints,
+)
 from ensemblekit_plugins.learners.tree.cumulative_kernels import mark
 from ensemblekit_plugins.learners.tree.layout_kernels import (
     BIN_OF,
@@ -28,11 +34,6 @@ AHEAD = 24  # rows
 _PICKED = 1024
 
 
-@instruction(lambda codes: types.int64(codes))
-def _eight_codes(builder: Any, codes: Any) -> Any:
-    return builder.load(builder.bitcast(codes, ir.IntType(64).as_pointer()), align=1)
-
-
 @inline
 def _fetch(stats: Any, codes: Any, width: int, size: int, row: int) -> None:
     prefetch(codes, row * width)
@@ -52,11 +53,11 @@ def _add_word(sums: Any, size: int, codes: int, pair: Any) -> None:
 @inline
 def _add_two(sums: Any, size: int, one: Any, pair: Any, other: Any, other_pair: Any) -> None:
     for _ in range(size >> 3):
-        codes, other_codes = _eight_codes(one), _eight_codes(other)
+        codes, other_codes = load_word(one, 0), load_word(other, 0)
         _add_word(sums, 8, codes, pair)
         _add_word(sums, 8, other_codes, other_pair)
         sums, one, other = pointer(sums, 16 * PACKED_STRIDE), pointer(one, 8), pointer(other, 8)
-    codes, other_codes = _eight_codes(one), _eight_codes(other)
+    codes, other_codes = load_word(one, 0), load_word(other, 0)
     for power in range(3):
         part = 4 >> power
         if size & part:

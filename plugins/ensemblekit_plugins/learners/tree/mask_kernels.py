@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ensemblekit.kernels import cpu_has, hot_loop, in_every_lane, instruction, pointer
+from ensemblekit.kernels import count_ones, cpu_has, hot_loop, in_every_lane, instruction, pointer
 
 SHUFFLES = cpu_has("avx2")
 _STEP = 16 if cpu_has("avx512vbmi2") else 2  # rows listed at once
@@ -64,11 +64,6 @@ def write_where(builder: Any, out: Any, mask: Any, value: Any) -> None:
     builder.store(after, builder.bitcast(out, _BYTES.as_pointer()), align=1)
 
 
-@instruction(lambda mask: types.int64(types.int64))
-def _count_bits(builder: Any, mask: Any) -> Any:
-    return builder.ctpop(mask)
-
-
 @instruction(lambda out, *_: types.int64(out, types.int64, types.uint32, types.int64))
 def _list_some(builder: Any, out: Any, mask: Any, first: Any, done: Any) -> Any:
     """Write `first` plus the places of the next few bits, or anything. Return the mask to go on with."""
@@ -96,7 +91,7 @@ def list_bits(masks: Any, first: int, last: int, expected: float, out: Any) -> i
     usually, listed = min(int(expected + 2 * expected**0.5 + 1), 64), 0
     for word in range(first, last):
         mask, here = masks[word], pointer(out, listed)
-        count = _count_bits(mask)
+        count = count_ones(mask)
         mask, done = _list_some(here, mask, 64 * word, 0), _STEP
         while done < usually:
             mask, done = _list_some(here, mask, 64 * word, done), done + _STEP
