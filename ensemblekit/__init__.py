@@ -9,6 +9,7 @@ from ensemblekit.ensemble import Ensemble
 from ensemblekit.ensemble_model import EnsembleModel
 from ensemblekit.errors import (
     DataError,
+    DataWarning,
     EnsembleKitError,
     ModelFileError,
     PluginError,
@@ -63,6 +64,7 @@ __all__ = [
     "Comparison",
     "Count",
     "DataError",
+    "DataWarning",
     "Dependence",
     "EarlyStopping",
     "Encoder",

@@ -27,6 +27,6 @@ class Checkpoint:
     def __call__(self, progress: Progress) -> None:
         started = time.monotonic()
         if progress.round % self.every == 0 if self.every else started >= self._due:
-            progress.model().save(self.path)
+            progress.best().save(self.path)
             self._interval, ended = min(2 * self._interval, 60), time.monotonic()
             self._due = ended + max(self._interval, 10 * (ended - started))

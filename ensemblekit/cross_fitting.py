@@ -32,6 +32,7 @@ def basis_of(table: Table, splits: Sequence[Split]) -> str:
     how = f"in {len(splits)} folds" if len(splits) > 1 else f"of {len(table):,}"
     how += ", later than those fitted" * (table.times is not None)
     how += ", by whole groups" * (table.groups is not None)
+    how += ", with their copies" * (table.store.copies is not None)
     return f"{sum(len(outside) for _, outside in splits):,} rows held out {how}"
 
 
@@ -122,7 +123,7 @@ class OutOfTime(EnsembleKitError):
 
 
 def _check_deadline(job: Job) -> None:
-    if job.deadline is not None and time.time() >= job.deadline:
+    if job.is_late():
         raise OutOfTime("The time ran out.")
 
 

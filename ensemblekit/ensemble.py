@@ -10,10 +10,9 @@ import numpy as np
 from ensemblekit.arrays import Floats
 from ensemblekit.ensemble_model import ClassBalance, EnsembleModel
 from ensemblekit.errors import SpecError
-from ensemblekit.folds import hold_out
-from ensemblekit.job import HOLD_OUT, Job, derive_seed
-from ensemblekit.loop import run
-from ensemblekit.monitor import Callback, EarlyStopping, Progress
+from ensemblekit.job import Job
+from ensemblekit.loop import Loop
+from ensemblekit.monitor import EarlyStopping
 from ensemblekit.pairing import check_pairing, check_target, shared_constraints
 from ensemblekit.parts.combiner import Combiner
 from ensemblekit.parts.learner import Abilities, Learner
@@ -23,9 +22,8 @@ from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.record import Round
 from ensemblekit.parts.updater import Updater
 from ensemblekit.registry import create, name_of
+from ensemblekit.stopping import stop_early
 from ensemblekit.targets import KINDS, Classes, Kind
-
-_FEWEST_HELD_OUT = 8
 
 
 @attrs.frozen(kw_only=True)
@@ -119,8 +117,8 @@ class Ensemble(Learner):
         balance = ClassBalance(favour if recipe.combiner.reads_contributions else None, favour)
         task = Task(recipe, job)
         if stopping is None or job.validation is not None:
-            return recipe.combiner.finish(run(task, stopping, balance, verdicts), task)
-        return recipe.combiner.finish(_stop_early(task, stopping, balance), task)
+            return recipe.combiner.finish(Loop(task, balance, stopping, verdicts=verdicts).run(), task)
+        return recipe.combiner.finish(stop_early(task, stopping, balance), task)
 
     def _settle(self, kind: Kind) -> Recipe:
         learners = (self.learner,) if isinstance(self.learner, Learner) else tuple(self.learner)
@@ -152,39 +150,3 @@ class Ensemble(Learner):
         for label, weight in self.class_weight.items():
             weights[job.target.code_of(label)] = weight
         return weights
-
-
-def _stop_early(task: Task, stopping: EarlyStopping, balance: ClassBalance) -> EnsembleModel:
-    """Find the best number of rounds on held-out rows, and then fit that many on all the rows."""
-    recipe, job = task.recipe, task.job
-
-    def on_all_rows(rounds: int) -> EnsembleModel:
-        return run(Task(attrs.evolve(recipe, rounds=rounds), job), None, balance)
-
-    if len(job) * stopping.share < _FEWEST_HELD_OUT:
-        learners = len(recipe.learners)
-        model = on_all_rows(min(recipe.rounds, max(recipe.updater.usual_rounds(learners), learners)))
-        return attrs.evolve(model, stop_reason=f"{model.stop_reason}; the rows were too few to hold any out")
-
-    answers: list[bool | str | None] = []
-
-    def heeding(callback: Callback) -> Callback:
-        def call(progress: Progress) -> bool | str | None:
-            answers.append(callback(progress))
-            return answers[-1]
-
-        return call
-
-    inside, outside = hold_out(job, stopping.share, derive_seed(job.seed, HOLD_OUT))
-    trial = attrs.evolve(
-        job.take(inside), validation=job.take(outside), callbacks=tuple(map(heeding, job.callbacks))
-    )
-    found = attrs.evolve(run(Task(recipe, trial), stopping, balance), out_of_bag=None)
-    if not stopping.refit or any(answers) or (job.deadline is not None and time.time() > job.deadline):
-        return found
-    best = max(1, len(found.record.rounds))
-    model = on_all_rows(best)
-    if len(model.record.rounds) < best:
-        return found if job.deadline is not None else model
-    reason = f"{found.stop_reason}; then {best} rounds were fitted on all the rows"
-    return attrs.evolve(model, history=found.history, stop_reason=reason)

@@ -1,6 +1,6 @@
 """A fitted ensemble: its members, how they combine, and how training went."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -62,6 +62,7 @@ class EnsembleModel(Model):
     stop_reason: str
     rows: int  # that it was fitted to
     out_of_bag: Floats | None = transient()
+    cautions: tuple[str, ...] | None = transient()  # about how the fit went, its members' fits included
 
     def predict(self, table: Table) -> Floats:
         return self.balance.corrected(self.combined.predict(table))
@@ -123,6 +124,17 @@ class EnsembleModel(Model):
         return (
             f"<ensemble of {len(self.record.members)} ({learners}): updater {updater}, combiner {combiner}>"
         )
+
+
+def cautions_of(models: Iterable[Model]) -> list[str]:
+    """Return the cautions of the ensembles among these models, inside any of the core's wrappers."""
+    cautions = list[str]()
+    for model in models:
+        if isinstance(model, EnsembleModel):
+            cautions += model.cautions or ()
+        elif isinstance(model, Encoded | FoldAverage):
+            cautions += cautions_of([model.model] if isinstance(model, Encoded) else model.models[:1])
+    return cautions
 
 
 def _shared_favour(models: Sequence[Model]) -> Floats | None:

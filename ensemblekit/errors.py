@@ -1,7 +1,9 @@
-"""Every error that a user can cause."""
+"""Every error and warning that a user can cause."""
 
 import difflib
 import importlib
+import sys
+import warnings
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -36,6 +38,19 @@ class ModelFileError(EnsembleKitError):
 
 class PluginError(EnsembleKitError):
     """A plugin that failed to load, or a part that raised or broke its contract."""
+
+
+class DataWarning(UserWarning):
+    """Something about the data or the fit that did not stop it, but that its user should know."""
+
+
+def warn(*cautions: str) -> None:
+    """Raise each sentence as a `DataWarning`, at the line outside this package that led to it."""
+    level = 1
+    while cautions and (sys._getframe(level).f_globals.get("__name__") or "").startswith("ensemblekit."):
+        level += 1
+    for caution in cautions:
+        warnings.warn(caution, DataWarning, level + 1)
 
 
 def suggest(name: object, valid: Iterable[object]) -> str:

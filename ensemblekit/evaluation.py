@@ -17,11 +17,14 @@ from ensemblekit.cross_fitting import (
     splits_for,
 )
 from ensemblekit.data import Dataset
+from ensemblekit.data.hashing import Hashes
+from ensemblekit.data.screening import with_copies
+from ensemblekit.data.sketch import RowSketch, share_text
 from ensemblekit.data.sources import is_partitioned
 from ensemblekit.ensemble import Ensemble
-from ensemblekit.errors import SpecError
+from ensemblekit.errors import SpecError, warn
 from ensemblekit.executor import use_cluster
-from ensemblekit.fitting import baseline_of, job_for, read_for_spec, validation_rows
+from ensemblekit.fitting import baseline_of, job_for, read_for_spec, with_validation
 from ensemblekit.job import Rows
 from ensemblekit.model import TrainedModel
 from ensemblekit.options.building import Named
@@ -46,7 +49,7 @@ class Evaluation(Mapping[str, float]):
     baseline: dict[str, float]  # of always answering with the training rows' class shares, or their mean
     rows: int
     basis: str  # which rows the figures come from
-    held_out: bool = True  # False: they are the training rows
+    held_out: bool = True  # False: some or all of them are training rows
     notes: tuple[str, ...] = ()
     predictions: dict[str, Array] | None = None  # from `cross_validate`: `row`, then what `predict` writes
 
@@ -98,7 +101,7 @@ def evaluate(
         if is_partitioned(data):
             from ensemblekit.cluster.scoring import score_labelled
 
-            return _evaluate_outputs(model, *score_labelled(model, data, given), chosen)
+            return _evaluate_outputs(model, *score_labelled(model, data, given), chosen, model.schema.sketch)
         return evaluate_dataset(model, model.schema.encode_labelled(data, given), chosen)
 
 
@@ -124,7 +127,8 @@ def cross_validate(
     with thread_budget(threads), use_cluster(client):
         spec, dataset = read_for_spec(spec, data, target, seed=seed, **options)
         chosen = metrics_for(spec, dataset.schema.kind, metrics)
-        watched = None if validation is None else validation_rows(dataset, validation)
+        dataset, watched = with_validation(with_copies(dataset), validation)
+        warn(*dataset.cautions)
         return attrs.evolve(estimate(spec, dataset, chosen, folds, watched), notes=dataset.notes)
 
 
@@ -149,22 +153,37 @@ def metrics_for(spec: Spec, kind: Kind, extra: Sequence[Any] = ()) -> dict[str, 
     return chosen
 
 
-def evaluate_dataset(model: TrainedModel, dataset: Dataset, metrics: Mapping[str, Metric]) -> Evaluation:
-    """Measure a model on rows that its schema has encoded."""
-    return _evaluate_outputs(model, dataset, model.outputs(dataset.table), dataset.fingerprint, metrics)
+def evaluate_dataset(
+    model: TrainedModel, dataset: Dataset, metrics: Mapping[str, Metric], sketch: RowSketch | None = None
+) -> Evaluation:
+    """Measure a model on rows that its schema has encoded. `sketch` stands in for the model's own."""
+    outputs, sketch = model.outputs(dataset.table), sketch or model.schema.sketch
+    return _evaluate_outputs(model, dataset, outputs, dataset.fingerprint, dataset.hashes(), metrics, sketch)
 
 
 def _evaluate_outputs(
-    model: TrainedModel, dataset: Dataset, outputs: Floats, fingerprint: str, metrics: Mapping[str, Metric]
+    model: TrainedModel,
+    dataset: Dataset,
+    outputs: Floats,
+    fingerprint: str,
+    hashes: Hashes,
+    metrics: Mapping[str, Metric],
+    sketch: RowSketch | None,
 ) -> Evaluation:
     rows = np.arange(len(dataset.table))
     figures = measure(metrics, dataset, rows, outputs, model.label_codes(outputs))
     baseline = _measure_constant(metrics, dataset, rows, model.baseline)
-    if fingerprint != model.schema.fingerprint:
-        return Evaluation(figures, baseline, len(rows), f"{len(rows):,} test rows", notes=dataset.notes)
-    note = "These are the training rows, so the figures are better than new rows will give."
-    basis = f"the {len(rows):,} training rows (not held out)"
-    return Evaluation(figures, baseline, len(rows), basis, False, (*dataset.notes, note))
+    are_same = sketch.is_of(hashes) if sketch else fingerprint == model.schema.fingerprint
+    basis, share = f"{len(rows):,} test rows", sketch.share_in(hashes) if sketch else float(are_same)
+    flattered = "so the figures are better than new rows will give."
+    if are_same:
+        basis = f"the {len(rows):,} training rows (not held out)"
+        dataset = dataset.cautioned(f"These are the training rows, {flattered}")
+    elif share:
+        basis = f"{len(rows):,} rows, {share_text(share)} of them training rows"
+        dataset = dataset.cautioned(f"Of these rows, {share_text(share)} are training rows, {flattered}")
+    warn(*dataset.cautions)
+    return Evaluation(figures, baseline, len(rows), basis, not share, dataset.notes)
 
 
 def estimate(
@@ -190,6 +209,10 @@ def estimate(
     probabilities = spec.model.abilities(dataset.schema.kind).probabilities
     predictions = {"row": rows if dataset.source_rows is None else dataset.source_rows[rows]}
     predictions |= prediction_columns(dataset.schema, dataset.table.take(rows), outputs, codes, probabilities)
+    if not (
+        is_first := np.diff(predictions["row"], prepend=-1) > 0
+    ).all():  # a counted row is held out in parts
+        predictions = {name: column[is_first] for name, column in predictions.items()}
     return Evaluation(
         measure(metrics, dataset, rows, outputs, codes),
         baseline,

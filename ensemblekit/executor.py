@@ -52,5 +52,12 @@ def run_jobs(
     if len(items) < 2:
         return map(function, items)
     executor = _executor.get()
+    return run_here(function, items, table) if executor is parallel_map else executor(function, items)
+
+
+def run_here(
+    function: Callable[[Item], Result], items: Sequence[Item], table: Table | None
+) -> Iterator[Result]:
+    """As `run_jobs`, but never on a cluster, so that the function may change what it is given."""
     is_tiny = table is not None and table.store.values.size < _FEWEST_CELLS
-    return map(function, items) if is_tiny and executor is parallel_map else executor(function, items)
+    return map(function, items) if is_tiny else parallel_map(function, items)

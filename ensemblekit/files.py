@@ -1,16 +1,21 @@
 """Writing a file without ever harming the one that is there."""
 
+import codecs
 import contextlib
 import itertools
 import os
+import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from ensemblekit.errors import EnsembleKitError
 
 PathLike = str | os.PathLike[str]
+
+_DESCRIPTOR = re.compile(r"(?:/dev|/proc/(\d+)(?:/task/\d+)?)/fd/(\d+)")
 
 
 def check_destination(path: PathLike, inputs: Iterable[object] = ()) -> None:
@@ -20,7 +25,7 @@ def check_destination(path: PathLike, inputs: Iterable[object] = ()) -> None:
         for each in inputs:
             if _is_same_file(target, each):
                 raise EnsembleKitError(f"Cannot write {path}: it is also an input. Choose another name.")
-        if not _is_device(target):
+        if not _is_device(target) and _descriptor_of(path) is None:
             _create_beside(target).unlink()
 
 
@@ -35,12 +40,20 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` in one step if the block succeeds.
 
     A link is followed and stays a link, and an existing file keeps its permissions. A device or pipe, such
-    as /dev/null, cannot be replaced, so it is yielded itself.
+    as /dev/null, cannot be replaced, so it is yielded itself. Nor can a file that the shell has opened, as
+    in `--out /dev/stdout >> FILE`: the finished content is written where the shell left off.
     """
     with _reporting(path):
         target = _resolve(path)
         if _is_device(target):
             yield target
+            return
+        if (descriptor := _descriptor_of(path)) is not None:
+            with tempfile.TemporaryDirectory() as folder:
+                yield (temporary := Path(folder, "output"))
+                sys.stdout.flush()
+                with temporary.open("rb") as content, open(descriptor, "wb", closefd=False) as opened:
+                    shutil.copyfileobj(content, opened)
             return
         temporary = _create_beside(target)
         try:
@@ -52,6 +65,20 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def print_bytes(chunks: Iterable[bytes]) -> None:
+    """Write UTF-8 text to standard output: all of it, or else raise."""
+    sys.stdout.flush()
+    binary = getattr(sys.stdout, "buffer", None)
+    if binary is None:  # a notebook, or a guarded terminal
+        sys.stdout.writelines(codecs.iterdecode(chunks, "utf-8"))
+    else:
+        for chunk in chunks:
+            rest = memoryview(chunk)
+            while rest:  # unbuffered, a write may take only a part
+                rest = rest[binary.write(rest) or 0 :]
+    sys.stdout.flush()
 
 
 def save_under_free_name(save: Callable[[str], object], stem: str, suffix: str) -> str:
@@ -98,6 +125,19 @@ def _resolve(path: PathLike) -> Path:
 
 def _is_device(path: Path) -> bool:
     return path.is_char_device() or path.is_fifo()
+
+
+def _descriptor_of(path: PathLike) -> int | None:
+    """Return the open file that a path such as /dev/stdout or /dev/fd/3 stands for."""
+    step = Path(os.path.expanduser(path))
+    for _ in range(40):  # the most links that Linux follows
+        step = Path(os.path.realpath(step.parent), step.name)
+        if found := _DESCRIPTOR.fullmatch(step.as_posix()):
+            return int(found[2]) if found[1] in (None, str(os.getpid())) else None
+        if not step.is_symlink():
+            break
+        step = step.parent / step.readlink()
+    return None
 
 
 def _is_same_file(target: Path, other: object) -> bool:

@@ -11,16 +11,22 @@ import numpy as np
 from ensemblekit.arrays import Floats
 from ensemblekit.blame import blame_parts
 from ensemblekit.data import DataOptions, Dataset, read_training
+from ensemblekit.data.outliers import with_caps
+from ensemblekit.data.screening import screened, with_copies
+from ensemblekit.data.sketch import share_text
 from ensemblekit.data.sources import is_partitioned
 from ensemblekit.ensemble import Ensemble
-from ensemblekit.errors import DataError, EnsembleKitError, RowError, SpecError, suggest
+from ensemblekit.ensemble_model import cautions_of
+from ensemblekit.errors import DataError, EnsembleKitError, RowError, SpecError, suggest, warn
 from ensemblekit.executor import use_cluster
 from ensemblekit.job import Job, Rows, equal_weights
 from ensemblekit.model import TrainedModel
 from ensemblekit.monitor import Callback, Progress
-from ensemblekit.parts.learner import Model
+from ensemblekit.parts.learner import Learner, Model
 from ensemblekit.spec import Spec, as_spec
+from ensemblekit.spec.plain import found_in
 from ensemblekit.spec.sources import bundled_specs
+from ensemblekit.table import Feature
 from ensemblekit.targets import Classes, Numbers
 from ensemblekit.threads import thread_budget
 from ensemblekit.training import train
@@ -63,15 +69,16 @@ def fit(
     """
     inputs = _input_files(spec, data, validation)
     with thread_budget(threads), use_cluster(client):
-        spec, dataset = read_for_spec(spec, data, target, seed=seed, **options)
-        held_out = None if validation is None else validation_rows(dataset, validation)
+        spec, dataset = read_for_spec(spec, data, target, seed=seed, resume=resume, **options)
+        dataset, held_out = with_validation(dataset, validation)
+        warn(*dataset.cautions)
         return fit_dataset(
             spec, dataset, validation=held_out, callbacks=callbacks, resume=resume, inputs=inputs
         )
 
 
 def read_for_spec(
-    spec: Any, data: Any, target: Any = None, *, seed: int | None = None, **options: Any
+    spec: Any, data: Any, target: Any = None, *, seed: int | None = None, resume: Any = None, **options: Any
 ) -> tuple[Spec, Dataset]:
     """Return the spec with these overrides in it, checked, and then the data read as it says."""
     resolved = as_spec(spec)
@@ -84,14 +91,22 @@ def read_for_spec(
             raise SpecError(f"There is no keyword `{name}`.{suggest(name, valid)}")
     given = {name: options[name] for name in _PER_ROW if not isinstance(options.get(name, ""), str)}
     resolved = resolved.override(seed=seed, data=options | dict.fromkeys(given))
+    needed = needed_features(resolved)
+    if isinstance(resume, TrainedModel):
+        needed += [Feature(feature.name) for feature in resume.schema.features]
     if is_partitioned(data):
         from ensemblekit.cluster.pasting import read_partitioned
 
-        resolved, dataset = read_partitioned(resolved, data, given)
+        resolved, dataset = read_partitioned(resolved, data, given, needed)
     else:
-        dataset = read_training(data, resolved.data, given, resolved.kinds)
+        dataset = read_training(data, resolved.data, given, resolved.kinds, needed)
     _check_scale(dataset)
-    return resolved, dataset
+    return resolved, dataset if dataset.partitions else screened(dataset)
+
+
+def needed_features(spec: Spec) -> list[Feature]:
+    """Return the features that any learner in the spec needs the table to have."""
+    return [feature for learner in found_in(spec.model, Learner) for feature in learner.needs()]
 
 
 def fit_dataset(
@@ -107,10 +122,12 @@ def fit_dataset(
     partitions = dataset.partitions
     job = partitions.summary_job(spec) if partitions else job_for(spec, dataset)
     floored = never_negative(dataset)
-    facts = baseline_of(job), dataset.notes, floored
+    baseline, places = baseline_of(job), dataset.places
 
     def trained(model: Model) -> TrainedModel:
-        return TrainedModel(spec, dataset.schema, model, *facts, inputs=inputs, kept=dataset.kept)
+        known = with_copies(dataset) if dataset.search and dataset.search.is_done else dataset
+        notes = (*known.notes, *cautions_of([model]))
+        return TrainedModel(spec, known.schema, model, baseline, notes, floored, inputs=inputs, places=places)
 
     if not isinstance(callbacks, Iterable):
         callbacks = [callbacks] if callbacks else []
@@ -124,9 +141,13 @@ def fit_dataset(
     )
     try:
         with naming_rows(dataset), blame_parts():
-            return trained(partitions.fit(job) if partitions else train(job).model)
+            model = partitions.fit(job) if partitions else train(job).model
     except _CallbackFailed as carrier:
         (error,) = carrier.args
+    else:
+        result = trained(model)
+        warn(*(note for note in result.notes if note not in dataset.notes))
+        return result
     raise error
 
 
@@ -178,7 +199,10 @@ def rows_of(dataset: Dataset) -> Rows:
         weights = weights / weights.max()  # so that the mean cannot overflow
         weights = None if weights.min() == 1 else weights / weights.mean()
     if exposure is not None and isinstance(target, Numbers):
-        target, weights = Numbers(target.values / exposure), exposure * (1 if weights is None else weights)
+        target = Numbers(
+            target.values / exposure, None if target.capped is None else target.capped / exposure
+        )
+        weights = exposure * (1 if weights is None else weights)
         weights = weights / weights.mean()
     return Rows(dataset.table, target, equal_weights(len(dataset.table)) if weights is None else weights)
 
@@ -192,8 +216,10 @@ def naming_rows(dataset: Dataset) -> Iterator[None]:
         raise DataError(f"{dataset.place(error.row)}: {error}") from None
 
 
-def validation_rows(dataset: Dataset, validation: Any) -> Rows:
-    """Return what `fit` takes as `validation`, read as the training rows were."""
+def with_validation(dataset: Dataset, validation: Any) -> tuple[Dataset, Rows | None]:
+    """Return the dataset with any cautions about `fit`'s `validation`, and those rows."""
+    if validation is None:
+        return dataset, None
     data, *rest = validation if isinstance(validation, tuple) and validation else (validation,)
     if isinstance(data, float):
         raise DataError(
@@ -202,12 +228,20 @@ def validation_rows(dataset: Dataset, validation: Any) -> Rows:
     if _is_list_of_pairs(data) or len(rest) > 2 or (len(rest) == 2 and not isinstance(rest[1], Mapping)):
         raise DataError("`validation` must be a table, (data, target), or (data, target, {'weight': ...}).")
     given = {**dict(zip(["target"], rest, strict=False)), **(rest[1] if len(rest) == 2 else {})}
-    rows = rows_of(dataset.schema.encode_labelled(data, given))
+    held_out = dataset.schema.encode_labelled(data, given)
+    cautions = [f"In the validation rows: {caution}" for caution in held_out.cautions]
+    if (sketch := dataset.schema.sketch) and (share := sketch.share_in(held_out.hashes())):
+        cautions.append(
+            f"Of the validation rows, {share_text(share)} are training rows, which flatters each round."
+        )
+    if isinstance(held_out.target, Numbers) and isinstance(dataset.target, Numbers):
+        held_out = attrs.evolve(held_out, target=with_caps(held_out.target, dataset.target.values))
+    rows = rows_of(held_out)
     if isinstance(rows.target, Classes) and (rows.target.values < 0).any():
         rows = rows.take(np.flatnonzero(rows.target.values >= 0))  # no round could get an unseen class right
     if not len(rows):
         raise DataError("No validation row has a label that the training rows have.")
-    return rows
+    return dataset.cautioned(*cautions), rows
 
 
 def _check_scale(dataset: Dataset) -> None:
@@ -240,7 +274,7 @@ def _for_user(callback: Callback, trained: Callable[[Model], TrainedModel], floo
         if floored and progress.validation is not None:
             progress = attrs.evolve(progress, validation=progress.validation.clip(0))
         try:
-            return callback(attrs.evolve(progress, model=lambda: trained(progress.model())))
+            return callback(progress.with_models(trained))
         except Exception as error:
             raise _CallbackFailed(error) from None
 
@@ -250,8 +284,12 @@ def _for_user(callback: Callback, trained: Callable[[Model], TrainedModel], floo
 def _check_resumable(earlier: TrainedModel, spec: Spec, dataset: Dataset) -> None:
     if not isinstance(earlier, TrainedModel) or earlier.ensemble is None:
         raise EnsembleKitError("`resume` must be an ensemble that `ek.fit` or `ek.load` returned.")
-    if earlier.schema.fingerprint != dataset.schema.fingerprint:
-        raise DataError("A model can be continued only on the data that it was trained on.")
+    ours, theirs = dataset.schema, earlier.schema
+    if ours.fingerprint != theirs.fingerprint or theirs.digest not in (None, ours.digest):
+        raise DataError(
+            "A model can be continued only on the data that it was trained on: the same rows in the same "
+            "order, with the same targets, weights, groups and times."
+        )
     same_type = isinstance(spec.model, Ensemble) and type(spec.model) is type(earlier.spec.model)
     free: dict[str, Any] = {"rounds": None, "time_limit": None}
     same = same_type and attrs.evolve(spec.model, **free) == attrs.evolve(earlier.spec.model, **free)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
@@ -11,7 +12,7 @@ import numpy as np
 from ensemblekit.arrays import Array, Floats, Ints
 from ensemblekit.errors import PluginError
 from ensemblekit.table import Table
-from ensemblekit.targets import Target
+from ensemblekit.targets import Numbers, Target
 
 if TYPE_CHECKING:
     from ensemblekit.monitor import Callback
@@ -64,6 +65,12 @@ class Rows:
         weights = self.weights[rows] if self.weighted else equal_weights(len(rows))
         return attrs.evolve(self, table=self.table.take(rows), target=self.target.take(rows), weights=weights)
 
+    def tamed(self) -> Self:
+        """Return the rows with any wild target capped, for work in which one row could sway all the rest."""
+        if not isinstance(self.target, Numbers) or self.target.capped is None:
+            return self
+        return attrs.evolve(self, target=self.target.tamed())
+
 
 @attrs.frozen(eq=False)
 class Job(Rows):
@@ -85,6 +92,16 @@ class Job(Rows):
     def random(self) -> np.random.Generator:
         """Return this job's random stream, from its start."""
         return np.random.default_rng(self.seed)
+
+    def is_late(self) -> bool:
+        """Say whether the deadline has passed. A learner should then return the best that it has."""
+        return self.deadline is not None and time.time() > self.deadline
+
+    def with_share_of_time(self, share: float) -> Self:
+        """Return this job with only a share of the time that it has left, if that is limited."""
+        if self.deadline is None:
+            return self
+        return attrs.evolve(self, deadline=self.deadline - (1 - share) * max(self.deadline - time.time(), 0))
 
 
 @attrs.frozen(eq=False)

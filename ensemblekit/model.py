@@ -9,16 +9,16 @@ from typing import Any, TypeVar, cast
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints, Mask
+from ensemblekit.arrays import Array, Floats, Ints
 from ensemblekit.blame import culprit_of, failure_of
 from ensemblekit.caching import cached_property
 from ensemblekit.data import Schema
 from ensemblekit.data.sources import is_dask
 from ensemblekit.ensemble_model import EnsembleModel
-from ensemblekit.errors import DataError, EnsembleKitError, ModelFileError
+from ensemblekit.errors import EnsembleKitError, ModelFileError
 from ensemblekit.files import check_destination
+from ensemblekit.lookout import Lookout
 from ensemblekit.parts.learner import Model
-from ensemblekit.records import PlainRecords
 from ensemblekit.spec import Spec
 from ensemblekit.stored import Stored, transient
 from ensemblekit.table import Table
@@ -40,17 +40,17 @@ class TrainedModel(Stored):
     schema: Schema
     fitted: Model  # works on tables from `schema.encode`
     baseline: Floats  # the outputs of a model that knows only the training targets
-    notes: tuple[str, ...] = ()  # what the fit took the task and the columns to be
+    notes: tuple[str, ...] = ()  # what the fit took the task and the columns to be, and its cautions
     never_negative: bool = False  # it predicts counts or amounts, so an output below zero becomes zero
     file: str | None = transient()  # where it was loaded from
     inputs: tuple[str, ...] | None = transient()  # the files that it was fitted from
-    kept: Mask | None = transient()  # the rows that it was fitted to, if some were set aside
+    places: Ints | None = transient()  # of the input's rows among those fitted, or -1; None if all in place
 
     def predict(self, data: Any, *, exposure: Any = None) -> Array:
         """Return a label or a number for each row. With an exposure, that is the count, not the rate."""
         if type(data) is not np.ndarray and is_dask(data):
             return self._lazily("predict", data, exposure)
-        table = self._encode(data, exposure)
+        table = self.lookout.read(data, exposure)
         return self._answers(self.outputs(table), table)
 
     def predict_proba(self, data: Any) -> Floats:
@@ -59,27 +59,27 @@ class TrainedModel(Stored):
             raise self._no_probabilities()
         if type(data) is not np.ndarray and is_dask(data):
             return self._lazily("predict_proba", data)
-        return self.outputs(self._encode(data))
+        return self.outputs(self.lookout.read(data))
 
     def decision_function(self, data: Any, *, exposure: Any = None) -> Floats:
         """Return the scores before the link. For two classes there is one, positive for the second."""
         if type(data) is not np.ndarray and is_dask(data):
             return self._lazily("decision_function", data, exposure)
-        scores = self.scores(self._encode(data, exposure))
+        scores = self.scores(self.lookout.read(data, exposure))
         if self.schema.kind == "classification" and scores.shape[1] == 2:
             return scores[:, 1] - scores[:, 0]
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def staged_predict(self, data: Any, *, exposure: Any = None) -> Iterator[Array]:
         """Yield the predictions after each round."""
-        table = self._encode(data, exposure)
+        table = self.lookout.read(data, exposure)
         return (self._answers(outputs, table) for outputs in self.staged_outputs(table))
 
     def staged_predict_proba(self, data: Any) -> Iterator[Floats]:
         """Yield the probabilities after each round."""
         if not self.has_probabilities:
             raise self._no_probabilities()
-        return self.staged_outputs(self.schema.encode(data))
+        return self.staged_outputs(self.lookout.read(data))
 
     def first(self, rounds: int) -> TrainedModel:
         """Return the model as it stood after this many rounds."""
@@ -209,25 +209,17 @@ class TrainedModel(Stored):
                 else "A model file holds no out-of-bag outputs. Read them from the model that was fitted."
             )
         held_out = held_out.clip(0) if self.never_negative else held_out
-        if self.kept is None:
+        if self.places is None:
             return held_out
-        placed = np.full((len(self.kept), held_out.shape[1]), np.nan)
-        placed[self.kept] = held_out
-        return placed
+        return np.where(self.places[:, None] < 0, np.nan, held_out[self.places])
 
     def __repr__(self) -> str:
         return f"<{self.schema.kind} model on {len(self.schema.features)} features: {self.fitted!r}>"
 
     @cached_property
-    def _records(self) -> PlainRecords:
-        return PlainRecords(self.schema)
-
-    def _encode(self, data: Any, exposure: Any = None) -> Table:
-        if exposure is not None and not self.schema.needs_exposure:
-            raise DataError("This model was fitted without an exposure, so it cannot apply one.")
-        if type(data) is dict and (table := self._records.encode(data)) is not None:
-            return table
-        return self.schema.encode(data, exposure)
+    def lookout(self) -> Lookout:
+        """Reads the rows that the model is asked about, and warns if they are unlike the training rows."""
+        return Lookout(self.schema)
 
     def _lazily(self, method: str, data: Any, exposure: Any = None) -> Array:
         from ensemblekit.cluster.scoring import lazily
@@ -288,7 +280,7 @@ class MemberView:
     def predict(self, data: Any) -> Floats:
         """Return (rows, outputs), unweighted: a probability for each class, a number, or a boosting step."""
         owner = self._owner
-        table = data if isinstance(data, Table) else owner.schema.encode(data)
+        table = data if isinstance(data, Table) else owner.lookout.read(data)
         if owner.ensemble is not None:
             _, table = owner._run(_unwrapped, owner.fitted, table)
         return owner._run(self.model.predict, table)

@@ -1,10 +1,9 @@
-"""Watches the loop: the history, validation and out-of-bag scores, callbacks, and when to stop."""
+"""Watches the loop: the history, validation and out-of-bag scores, and when to stop."""
 
 import math
-import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 import numpy as np
@@ -52,9 +51,21 @@ class Progress:
     notes: dict[str, float]  # this round's row of the history
     model: Callable[[], Any]  # builds the model so far
     validation: Floats | None = None  # its outputs for the validation rows
+    # Builds the model to keep. That is `model`, unless these rounds are catching up with an earlier fit's.
+    best: Callable[[], Any] = attrs.Factory(lambda self: self.model, takes_self=True)
+
+    def with_models(self, change: Callable[[Any], Any]) -> "Progress":
+        return attrs.evolve(self, model=lambda: change(self.model()), best=lambda: change(self.best()))
 
 
 Callback = Callable[[Progress], bool | str | None]
+
+
+class Peers(Protocol):
+    """The same fit on other splits of the rows."""
+
+    def pooled(self, figure: float, rows: int, round: int, at_least: int) -> float:
+        """Return the mean of this figure and theirs after a round. They will be asked up to `at_least`."""
 
 
 class Monitor:
@@ -64,11 +75,14 @@ class Monitor:
         opening: Record,
         stopping: EarlyStopping | None,
         balance: ClassBalance,
+        peers: Peers | None = None,
     ) -> None:
-        recipe, validation = task.recipe, task.job.validation
+        recipe, validation = task.recipe, task.job.validation and task.job.validation.tamed()
+        self.validation, self.peers = validation, peers
         self.task, self.opening, self.stopping, self.balance = task, opening, stopping, balance
         self.history: list[dict[str, float]] = []
         self.best_round, self.best, self.least_gain = 0, math.inf, 0.0
+        self.figure = math.nan  # on the validation rows, after the latest round
         self.metric = (stopping and stopping.metric) or self._usual_metric()
         self.metric_name = name_of(self.metric) if self.metric else "loss"
         self.accumulator = (
@@ -77,34 +91,48 @@ class Monitor:
         self.bagged: Accumulator | None = None
         self.times_left_out = np.zeros(0, np.intp)
 
-    def observe(
-        self, rounds: list[Round], combine: Callable[[], Model], snapshot: Callable[[], Model]
-    ) -> str | None:
-        """Take in the last of `rounds`, and return a reason to stop if there is one."""
-        job, latest = self.task.job, rounds[-1]
-        notes = {"round": len(rounds), **(latest.notes or {})}
+    def observe(self, rounds: list[Round], combine: Callable[[], Model]) -> Floats | None:
+        """Take in the last of `rounds`. Return the validation rows' outputs, if a callback needs them."""
+        notes = {"round": len(rounds), **(rounds[-1].notes or {})}
         self.history.append(notes)
         if not self.task.recipe.combiner.held_out_folds():
-            self._score_out_of_bag(latest, notes)
-        outputs = None
-        if job.validation is not None:
-            outputs, figure = self._validate(job.validation, latest, combine)
-            notes[f"validation_{self.metric_name}"] = figure
-            cost = self.metric.to_minimise(figure) if self.metric else figure
-            if not self.best_round and self.task.recipe.kind == "classification":
-                # On classes that can be separated, a loss falls for ever by amounts that mean nothing.
-                share = max(_LEAST_GAIN, _LEAST_ROWS / len(job.validation))
-                self.least_gain = share * abs(figure) if math.isfinite(figure) else 0.0
-            if cost < self.best - self.least_gain or not self.best_round:
-                self.best_round, self.best = len(rounds), math.inf if math.isnan(cost) else cost
-        for callback in job.callbacks:
-            if reason := callback(Progress(len(rounds), self.task.recipe.rounds, notes, snapshot, outputs)):
-                return reason if isinstance(reason, str) else "a callback asked to stop"
-        if self.stopping and len(rounds) - self.best_round >= self.stopping.patience:
+            self._score_out_of_bag(rounds[-1], notes)
+        if self.validation is None:
+            return None
+        outputs, figure = self._validate(self.validation, rounds[-1], combine)
+        if self.peers and self.stopping:
+            at_least = max(self.best_round, 1) + self.stopping.patience
+            figure = self.peers.pooled(figure, len(self.validation), len(rounds), at_least)
+        notes[f"validation_{self.metric_name}"] = self.figure = figure
+        cost = self.metric.to_minimise(figure) if self.metric else figure
+        if not self.best_round and self.task.recipe.kind == "classification":
+            # On classes that can be separated, a loss falls for ever by amounts that mean nothing.
+            share = max(_LEAST_GAIN, _LEAST_ROWS / len(self.validation))
+            self.least_gain = share * abs(figure) if math.isfinite(figure) else 0.0
+        if cost < self.best - self.least_gain or not self.best_round:
+            self.best_round, self.best = len(rounds), math.inf if math.isnan(cost) else cost
+        return outputs
+
+    def reason_to_stop(self) -> str | None:
+        if self.stopping and len(self.history) - self.best_round >= self.stopping.patience:
             return f"validation {self.metric_name} did not improve for {self.stopping.patience} rounds"
-        if job.deadline is not None and time.time() > job.deadline and len(rounds) < self.task.recipe.rounds:
-            return "the time limit was reached"
         return None
+
+    def cautions(self, rounds: int) -> list[str]:
+        """Say so if the training loss, after this many rounds, has come far back up from its best."""
+        losses = np.array([notes.get("train_loss", np.nan) for notes in self.history[:rounds]])
+        if len(losses) < 2 or np.isnan(losses).any():
+            return []
+        best = int(losses.argmin())
+        if not losses[-1] - losses[best] > max(
+            0.5 * abs(losses[best]), 0.1 * (losses[0] - losses[best]), 1e-12
+        ):
+            return []
+        return [
+            f"Under `{name_of(self.task.recipe.updater)}`, the training loss ended at {losses[-1]:.3g}, far "
+            f"above its best of {losses[best]:.3g} in round {best + 1:,}. Lower `learning_rate`, make the "
+            "members less sure, or add `early_stopping`."
+        ]
 
     def columns(self) -> dict[str, Floats]:
         names = dict.fromkeys(["round", *(name for notes in self.history for name in notes)])

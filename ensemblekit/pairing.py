@@ -50,7 +50,11 @@ def shared_constraints(recipe: Recipe) -> Mapping[str, int]:
     constraints = {name: sign for _, own in each_own for name, sign in own.items()}
     for learner, own in each_own:
         for name, sign in constraints.items():
-            if own.get(name) != sign and (learner.columns is None or name in learner.columns):
+            # A date's month is `name.month`.
+            sees = learner.columns is None or any(
+                name in (each, each.rpartition(".")[0]) for each in learner.columns
+            )
+            if own.get(name) != sign and sees:
                 raise SpecError(
                     f"One learner is monotone in `{name}`, but `{name_of(learner)}` is not, or not the same "
                     "way, so the ensemble would not be.",

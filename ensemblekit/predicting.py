@@ -1,17 +1,16 @@
 """Score a table of any size, batch by batch, into named columns."""
 
-import shutil
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ensemblekit.arrays import Array, Floats, Ints
 from ensemblekit.data import Drift, Schema, write_table
 from ensemblekit.data.sources import is_partitioned
-from ensemblekit.errors import DataError
-from ensemblekit.files import PathLike, check_destination, check_standard_output
+from ensemblekit.errors import DataError, warn
+from ensemblekit.files import PathLike, check_destination, check_standard_output, print_bytes
 from ensemblekit.model import TrainedModel
 from ensemblekit.table import Table
 from ensemblekit.threads import thread_budget
@@ -35,31 +34,29 @@ def predict(
         out: A CSV or Parquet file, or None for CSV on standard output.
         keep: Columns of `data` to copy, ahead of the predictions.
         reasons: How many of each row's largest SHAP values to add, as `reason_1`, `effect_1` and so on.
-        strict: Write nothing if the rows are unlike the training rows.
+        strict: Write nothing if the rows are unlike the training rows. A strict model always does so.
         threads: The most threads to use.
 
     Returns:
-        A sentence for each way in which the rows are unlike the training rows.
+        A sentence for each way in which the rows are unlike the training rows, or the output was changed.
+        Each is raised as an `ek.DataWarning` too.
     """
     model, drift = as_model(model), Drift()
+    strict = strict or bool(model.schema.options.strict)
     if out is None:
         check_standard_output([data, model.file])
     else:
         check_destination(out, [data, model.file])
 
     def batches() -> Iterator[dict[str, Array]]:
-        yield from predict_batches(model, data, keep=keep, reasons=reasons, drift=drift)
-        if strict and (found := [each for each in drift.messages() if each != drift.skipped]):
-            raise DataError(
-                " ".join(["These rows are unlike the training rows, so nothing was written.", *found])
-            )
+        yield from _batches(model, data, keep, reasons, drift)
+        if strict:
+            drift.refuse("nothing was written")
 
     with thread_budget(threads):
-        if strict and out is None:
-            _print_if_complete(batches())
-        else:
-            write_table(batches(), out)
-    return drift.messages()
+        changes = _print_if_complete(batches()) if strict and out is None else write_table(batches(), out)
+    warn(*drift.messages(), *changes)
+    return [*drift.messages(), *changes]
 
 
 def predict_batches(
@@ -71,7 +68,15 @@ def predict_batches(
     drift: Drift | None = None,
 ) -> Iterator[dict[str, Array]]:
     """Yield, in order, batches of the columns that `predict` writes."""
-    model = as_model(model)
+    model, drift = as_model(model), drift or Drift()
+    for batch in _batches(model, data, keep, reasons, drift):
+        model.lookout.tell(drift)
+        yield batch
+
+
+def _batches(
+    model: TrainedModel, data: Any, keep: Sequence[str], reasons: int, drift: Drift
+) -> Iterator[dict[str, Array]]:
     explaining = None
     if reasons:
         from ensemblekit.explain.reasons import Reasons
@@ -115,9 +120,10 @@ def as_model(model: TrainedModel | PathLike) -> TrainedModel:
     return load(model)
 
 
-def _print_if_complete(batches: Iterator[dict[str, Array]]) -> None:
+def _print_if_complete(batches: Iterator[dict[str, Array]]) -> list[str]:
     """Printed rows cannot be taken back, so they wait in a file until the last has passed."""
     with tempfile.TemporaryDirectory() as folder:
-        write_table(batches, waiting := Path(folder, "predictions.csv"))
-        with waiting.open(encoding="utf-8", newline="") as file:
-            shutil.copyfileobj(file, sys.stdout)
+        changes = write_table(batches, waiting := Path(folder, "predictions.csv"))
+        with waiting.open("rb") as file:
+            print_bytes(iter(partial(file.read, 1 << 20), b""))
+    return changes

@@ -10,9 +10,10 @@ import numpy as np
 
 from ensemblekit.arrays import Array, Floats
 from ensemblekit.data import Dataset
-from ensemblekit.errors import DataError, EnsembleKitError, SpecError, import_extra
+from ensemblekit.data.roles import check_aligned
+from ensemblekit.errors import DataError, EnsembleKitError, SpecError, import_extra, warn
 from ensemblekit.explain.importance import gain_shares
-from ensemblekit.fitting import fit_dataset, read_for_spec, validation_rows
+from ensemblekit.fitting import fit_dataset, read_for_spec, with_validation
 from ensemblekit.model import TrainedModel
 from ensemblekit.options.building import options_of
 from ensemblekit.spec import Spec, as_spec
@@ -86,13 +87,16 @@ class _Estimator(BaseEstimator):
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         with _as_value_errors(ValueError):
+            check_aligned(X, {"target": y})
             X, y = self._checked(X, reset=True), column_or_1d(check_array(y, **_ANY_VECTOR), warn=True)
         validation = options.pop("validation", None)
         training = {name: options.pop(name) for name in ("callbacks", "resume") if name in options}
         options = {"weight": sample_weight, "seed": self._seed(), **options, "task": self._kind}
+        options["resume"] = training.get("resume")
         with self._running():
             spec, dataset = self._read(X, y, options)
-            held_out = None if validation is None else validation_rows(dataset, validation)
+            dataset, held_out = with_validation(dataset, validation)
+            warn(*dataset.cautions)
             self.model_ = fit_dataset(spec, dataset, validation=held_out, **training)
         return self
 
@@ -196,7 +200,7 @@ class EnsembleClassifier(ClassifierMixin, _Estimator):
 
     def predict(self, X: Any) -> Array:
         """Return each row's label."""
-        codes = self._ask(X, lambda model, X: model.label_codes(model.outputs(model.schema.encode(X))))
+        codes = self._ask(X, lambda model, X: model.label_codes(model.outputs(model.lookout.read(X))))
         return self.classes_[codes]
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]

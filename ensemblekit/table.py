@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import attrs
@@ -28,8 +29,9 @@ class Store:
     """The values behind a table and all its views, and what learners have derived from them.
 
     `values` is (rows, features), float32 or float64, contiguous in either order. NaN is a gap or an unseen
-    category. `groups` (codes), `times` and `exposure` have one entry per row, as has `origin`: where a store
-    was computed from another, it holds each row's position in the user's table.
+    category. `groups` (codes), `times` and `exposure` have one entry per row. So has `origin`: where a store
+    was computed from another, it holds each row's position in the user's table. And so has `copies`, if some
+    rows copy others: a code that a row shares with its copies alone. They are found only on demand.
     """
 
     def __init__(
@@ -40,9 +42,11 @@ class Store:
         times: Floats | None = None,
         exposure: Floats | None = None,
         origin: Ints | None = None,
+        copies: Callable[[], Ints | None] = lambda: None,
     ) -> None:
         self.values, self.features = values, features
         self.groups, self.times, self.exposure, self.origin = groups, times, exposure, origin
+        self._copies = copies
         self.filled = False  # it came through the filler, as will all later rows: no gaps, no categories
         self.fingerprint: str | None = None  # of the user's data, as a model's schema records it
         self._derived: dict[Hashable, Any] = {}
@@ -57,13 +61,28 @@ class Store:
         found: T = self._derived[key]
         return found
 
+    @property
+    def copies(self) -> Ints | None:
+        return self._copies()
+
+    def but(self, **changes: Any) -> "Store":
+        """Return a store of the same rows, with some other arguments."""
+        per_row = {name: getattr(self, name) for name in ("groups", "times", "exposure", "origin")}
+        return Store(
+            **{"values": self.values, "features": self.features, **per_row, "copies": self._copies} | changes
+        )
+
     def __reduce__(self) -> tuple[Any, ...]:
-        per_row = self.groups, self.times, self.exposure, self.origin
+        per_row = self.groups, self.times, self.exposure, self.origin, partial(_itself, self.copies)
         return (
             Store,
             (self.values, self.features, *per_row),
             {"filled": self.filled, "fingerprint": self.fingerprint},
         )
+
+
+def _itself(value: T) -> T:
+    return value
 
 
 class Table:
@@ -108,6 +127,13 @@ class Table:
         """Each row's identity, which is the same at every depth of nesting."""
         rows = np.arange(len(self)) if self.rows is None else self.rows
         return rows if self.store.origin is None else self.store.origin[rows]
+
+    @property
+    def copies(self) -> Ints | None:
+        """A code that each row shares with its copies, in the data or in this view. None if none has any."""
+        if (copies := self._stored_copies()) is not None:
+            return copies
+        return self.ids if self.has_repeats() else None
 
     def has_repeats(self) -> bool:
         """Say whether any row is in view more than once."""
@@ -155,9 +181,13 @@ class Table:
     def with_values(self, values: Array, features: Sequence[Feature] | None = None) -> "Table":
         """Return a table of other columns for the same rows, which keep their groups, times and exposure."""
         store = Table.of(values, features).store
-        store = Store(store.values, store.features, self.groups, self.times, self.exposure, self.ids)
+        per_row = self.groups, self.times, self.exposure, self.ids, self._stored_copies
+        store = Store(store.values, store.features, *per_row)
         store.fingerprint = self.store.fingerprint
         return Table(store)
+
+    def _stored_copies(self) -> Ints | None:
+        return self._per_row(self.store.copies)
 
     def _per_row(self, values: Array | None) -> Array | None:
         return values if values is None or self.rows is None else values[self.rows]

@@ -45,11 +45,15 @@ class Numbers:
     """One number per row."""
 
     values: Floats
+    capped: Floats | None = None  # if some are wild: the values with those at the ends of the others' range
     kind: ClassVar[Kind] = "regression"
     outputs: ClassVar[int] = 1
 
     def take(self, rows: Ints) -> "Numbers":
-        return Numbers(self.values[rows])
+        return Numbers(self.values[rows], None if self.capped is None else self.capped[rows])
+
+    def tamed(self) -> "Numbers":
+        return self if self.capped is None else Numbers(self.capped)
 
 
 @attrs.frozen(eq=False)

@@ -9,11 +9,11 @@ import math
 import os
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
+from operator import length_hint
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -188,16 +188,18 @@ class _Map:
 
     def __init__(self, function: Callable[[Any], Any], items: Sequence[Any], budget: _Budget) -> None:
         self.function, self.items, self.budget = function, items, budget
-        self.waiting = deque(range(len(items)))
+        self.unclaimed = iter(range(len(items)))
         self.finished: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
         self.abandoned, self.on_loan = threading.Event(), False
         self.scope = copy_context()
         self.scope.run(_abandoned.set, (*_abandoned.get(), self.abandoned.is_set))
 
+    @property
+    def waiting(self) -> int:
+        return length_hint(self.unclaimed)
+
     def take_one(self) -> None:
-        try:
-            index = self.waiting.popleft()
-        except IndexError:
+        if (index := next(self.unclaimed, None)) is None:
             return
         if self.waiting:
             _process.team.dismiss()  # whole items use threads better than shares of a kernel do
@@ -208,7 +210,7 @@ class _Map:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            self.waiting.clear()
+            self.unclaimed = iter(())
             outcome = index, None, error
         with self.budget.lock:
             self._end_loan()  # before this thread gives up its own permit, or a third could take it
@@ -255,5 +257,5 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> I
                 raise error
             yield result
     finally:
-        shared.waiting.clear()
+        shared.unclaimed = iter(())
         shared.abandoned.set()

@@ -1,9 +1,13 @@
 """Fit one job, whatever its learner lacks: the only place that calls `Learner.fit`."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Floats
+from ensemblekit.arrays import Ints
 from ensemblekit.errors import PluginError, SpecError
 from ensemblekit.executor import run_jobs
 from ensemblekit.filling import fit_filler
@@ -13,60 +17,129 @@ from ensemblekit.parts.learner import Encoder, Model
 from ensemblekit.registry import name_of
 from ensemblekit.table import Table
 from ensemblekit.targets import Classes, Gradients, Numbers
+from ensemblekit.threads import Cancelled, cancel_when, raise_if_cancelled
 from ensemblekit.wrappers import Encoded, FoldAverage, Selection, Steps
+
+T = TypeVar("T")
+_PREDICTED_AT_ONCE = 4096  # held-out rows, between looks at the clock
 
 
 def train(job: Job) -> Fitted:
     """Fit the job's learner, and compute any held-out outputs that the job asks for."""
-    if not job.folds:
-        return complete(_fit(job))
-    held_out, whole = _cross_fit(job, job.refit)
-    return Fitted(job, whole or FoldAverage(held_out.models), held_out=held_out)
+    fitted = _cross_fit(job, needed=True) if job.folds else complete(_fit(job))
+    assert fitted is not None
+    return fitted
+
+
+def train_in_time(job: Job) -> Fitted | None:
+    """As `train`, but return None rather than a model that the job's deadline has cut short."""
+    return _cross_fit(job, needed=False) if job.folds else _unless_late(job, partial(train, job))
 
 
 def complete(fitted: Fitted) -> Fitted:
     """Add the held-out outputs that the job of an already fitted model asks for."""
     job = fitted.job
     if job.folds:
-        return attrs.evolve(fitted, held_out=_cross_fit(job, whole=False)[0])
+        folds = _cross_fit(job, needed=True, whole=fitted.model)
+        assert folds is not None
+        return attrs.evolve(fitted, held_out=folds.held_out)
     if job.left_out is not None:
         rows, table = job.left_out
         return attrs.evolve(fitted, held_out=HeldOut(rows, fitted.model.predict(table)))
     return fitted
 
 
-def _cross_fit(job: Job, whole: bool) -> tuple[HeldOut, Model | None]:
-    splits = k_folds(job, job.folds, seed=job.fold_seed)
-    parts = [
-        (
+def _unless_late(job: Job, work: Callable[[], T]) -> T | None:
+    if job.deadline is None:
+        return work()
+    try:
+        with cancel_when(job.is_late):
+            raise_if_cancelled()
+            result = work()
+    except Cancelled:
+        raise_if_cancelled()  # for any other reason than the time
+        return None
+    return None if job.is_late() else result
+
+
+@attrs.frozen(eq=False)
+class _Piece:
+    """One of the fits of a job with folds."""
+
+    job: Job
+    held_out: tuple[Ints, Table] | None  # None for the fit on all the rows
+    needed: bool = False  # if time runs out, it is cut short rather than dropped
+
+
+def _cross_fit(job: Job, needed: bool, whole: Model | None = None) -> Fitted | None:
+    """Fit the folds and, if need be, all the rows. A deadline leaves only the fits that it did not cut short.
+
+    If the member is `needed`, one fold is kept whatever the time.
+    """
+    in_time, tamed = job.table.times is not None, job.tamed()
+    pieces = [
+        _Piece(
             attrs.evolve(
-                job.take(inside),
+                tamed.take(inside),
                 seed=derive_seed(job.seed, FOLDS, index),
-                validation=None if job.refit else job.take(outside),
+                validation=None if job.refit else tamed.take(outside),
                 callbacks=(),
                 resume=None,
             ),
-            job.table.take(outside),
+            (outside, job.table.take(outside)),
         )
-        for index, (inside, outside) in enumerate(splits)
+        for index, (inside, outside) in enumerate(k_folds(job, job.folds, seed=job.fold_seed))
     ]
-    models, outputs, scores = zip(
-        *run_jobs(_fit_and_predict, [*parts, *[(job, None)] * whole], job.table), strict=True
-    )
-    rows = np.concatenate([outside for _, outside in splits])
-    order, count = np.argsort(rows), len(splits)
-    all_scores = None if scores[0] is None else np.concatenate(scores[:count])[order]
-    held_out = HeldOut(rows[order], np.concatenate(outputs[:count])[order], models[:count], all_scores)
-    return held_out, models[-1] if whole else None
+    # Folds in time have seen only earlier rows, so they cannot stand in for a fit on all.
+    refits = whole is None and (job.refit or in_time)
+    pieces = pieces[::-1] if in_time else pieces
+    pieces[1:1] = [_Piece(job, None)] * refits
+    essential, results = 1 + (refits and in_time), []
+    if job.deadline is not None:  # the fits that it cannot do without come first, each on all the threads
+        for k, piece in enumerate(pieces[:essential]):
+            own = piece.job.with_share_of_time(1 / (essential - k)) if needed else piece.job
+            results.append(_fit_piece(_Piece(own, piece.held_out, needed)))
+        if None in results:
+            return None
+    results += run_jobs(_fit_piece, pieces[len(results) :], job.table)
+
+    whole = next((model for model, own in filter(None, results) if own is None), whole)
+    folds = [own for _, own in filter(None, results) if own is not None][:: -1 if in_time else 1]
+    held_out = _joined(folds)
+    return Fitted(job, whole or FoldAverage(held_out.models), held_out=held_out)
 
 
-def _fit_and_predict(work: tuple[Job, Table | None]) -> tuple[Model, Floats | None, Floats | None]:
-    job, table = work
-    model = _fit(job).model
-    if table is None:
-        return model, None, None
+def _fit_piece(piece: _Piece) -> tuple[Model, HeldOut | None] | None:
+    def fit_and_predict() -> tuple[Model, HeldOut | None]:
+        model = _fit(piece.job).model
+        return model, piece.held_out and _held_out(piece.job, model, *piece.held_out)
+
+    return fit_and_predict() if piece.needed else _unless_late(piece.job, fit_and_predict)
+
+
+def _held_out(job: Job, model: Model, rows: Ints, table: Table) -> HeldOut:
+    """Predict the rows or, past the deadline, a sample of them: some models are slow only now."""
     only_votes = not job.learner.abilities(job.target.kind).probabilities and isinstance(job.target, Classes)
-    return model, model.predict(table), model.scores(table) if only_votes else None
+    turns, parts = 1 if job.deadline is None else -(-len(rows) // _PREDICTED_AT_ONCE), []
+    for turn in range(turns):
+        some = table if turns == 1 else table.take(np.arange(turn, len(rows), turns))
+        parts.append(
+            HeldOut(rows[turn::turns], model.predict(some), (), model.scores(some) if only_votes else None)
+        )
+        if job.is_late():
+            break
+    return attrs.evolve(_joined(parts), models=(model,))
+
+
+def _joined(parts: Sequence[HeldOut]) -> HeldOut:
+    rows = np.concatenate([each.rows for each in parts])
+    order, scores = np.argsort(rows), [each.scores for each in parts if each.scores is not None]
+    return HeldOut(
+        rows[order],
+        np.concatenate([each.outputs for each in parts])[order],
+        tuple(model for each in parts for model in each.models),
+        np.concatenate(scores)[order] if scores else None,
+    )
 
 
 def _fit(job: Job, stage: int = 0) -> Fitted:

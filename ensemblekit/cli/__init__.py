@@ -10,6 +10,7 @@ import pkgutil
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -19,7 +20,7 @@ import ensemblekit
 from ensemblekit.cli import commands, shared
 from ensemblekit.cli.output import note
 from ensemblekit.data import DataOptions
-from ensemblekit.errors import EnsembleKitError, suggest
+from ensemblekit.errors import DataWarning, EnsembleKitError, suggest
 
 
 class _Commands(click.Group):
@@ -88,7 +89,8 @@ def _showing_log() -> Iterator[None]:
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
-        yield
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # commands print them as notes
+            yield
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
@@ -117,6 +119,8 @@ def _as_process() -> Iterator[None]:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, stop)
     if isinstance(sys.stdout, io.TextIOWrapper):
+        if isinstance(sys.stdout.buffer, io.FileIO):  # under `python -u`, text would lose a short write's end
+            sys.stdout = open(sys.stdout.fileno(), "w", 1, sys.stdout.encoding, closefd=False)  # noqa: SIM115
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     # Importing Numba makes many objects and no garbage, and searching them takes much of a short run.
     gc.set_threshold(200_000)

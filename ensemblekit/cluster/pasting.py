@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,9 +22,10 @@ from ensemblekit.data.columns import counted
 from ensemblekit.ensemble import Ensemble
 from ensemblekit.ensemble_model import EnsembleModel
 from ensemblekit.errors import EnsembleKitError, SpecError
-from ensemblekit.executor import current_executor, run_jobs
+from ensemblekit.executor import current_executor
 from ensemblekit.fitting import naming_rows, rows_of
 from ensemblekit.job import Job
+from ensemblekit.loop import OUT_OF_TIME, fit_round
 from ensemblekit.monitor import Callback, Progress
 from ensemblekit.parts.combiner import Combiner
 from ensemblekit.parts.learner import Learner, Model
@@ -33,9 +34,8 @@ from ensemblekit.parts.record import Round
 from ensemblekit.registry import name_of
 from ensemblekit.spec import Spec, as_spec
 from ensemblekit.spec.plain import to_plain
-from ensemblekit.table import Table
+from ensemblekit.table import Feature, Table
 from ensemblekit.targets import Classes, Kind, Numbers
-from ensemblekit.training import train
 
 _EXAMPLE = "pasting"  # the bundled spec that a refusal is modelled on
 
@@ -73,18 +73,20 @@ class Partitions:
         remaining = range(len(saved), recipe.rounds)
         deadline = None if ensemble.time_limit is None else time.time() + ensemble.time_limit
         narrowed = attrs.evolve(recipe, updater=recipe.updater.on_partition(count) or recipe.updater)
-        fit_round = partial(_fit_round, self.schema, narrowed, ensemble, job.seed, deadline)
+        fit_on_block = partial(_fit_round, self.schema, narrowed, ensemble, job.seed, deadline)
 
         def on_all_rows(callback: Callback, progress: Progress) -> bool | str | None:
-            return callback(attrs.evolve(progress, model=lambda: attrs.evolve(progress.model(), rows=rows)))
+            return callback(progress.with_models(partial(attrs.evolve, rows=rows)))
 
         job = attrs.evolve(job, callbacks=tuple(partial(on_all_rows, each) for each in job.callbacks))
-        blocks = [self.blocks[index % count] for index in remaining]
-        with contextlib.closing(self.workers(fit_round, remaining, blocks)) as fitted:
+        blocks = (self.blocks[index % count] for index in remaining)
+        with contextlib.closing(self.workers(fit_on_block, remaining, blocks)) as fitted:
             return attrs.evolve(ensemble.fit(job, itertools.chain(saved, fitted)), rows=rows)
 
 
-def read_partitioned(spec: Spec, data: Any, given: Mapping[str, Any]) -> tuple[Spec, Dataset]:
+def read_partitioned(
+    spec: Spec, data: Any, given: Mapping[str, Any], needed: Sequence[Feature]
+) -> tuple[Spec, Dataset]:
     """Agree on a schema and shuffle the rows. The dataset's table has their shape, but no values."""
     frame, names = open_frame(data, given)
     spec, parts = spec.override(data=names), frame.to_delayed()
@@ -94,22 +96,37 @@ def read_partitioned(spec: Spec, data: Any, given: Mapping[str, Any]) -> tuple[S
     workers = _workers()
     workers.check(pack(spec).modules)
     with reading():
-        witnesses, read = survey(workers.client, frame, parts, spec.data, spec.kinds)
+        witnesses, read = survey(workers.client, frame, parts, spec.data, spec.kinds, needed)
         schema = witnesses.schema
         if obstacle := obstacles[schema.kind]:
             raise _refusal(spec, obstacle, len(parts))
         blocks, tallies = zip(*deal(workers.client, frame, schema, spec.seed), strict=True)
 
     rows = sum(each.rows for each in tallies)
-    schema = attrs.evolve(schema, fingerprint=fingerprint_of_parts(rows, [each.digest for each in tallies]))
-    notes = [note for note in witnesses.notes if not note.startswith("Set aside")]  # those count witnesses
-    notes += [f"Set aside {counted(read - rows, 'row')} with no target or no weight."] * (rows < read)
+    schema = attrs.evolve(
+        schema,
+        fingerprint=fingerprint_of_parts(rows, [each.fingerprint for each in tallies]),
+        digest=fingerprint_of_parts(rows, [each.digest for each in tallies]),
+    )
+    cautions = [
+        each for each in witnesses.cautions if not each.startswith("Set aside")
+    ]  # those count witnesses
+    cautions += [f"Set aside {counted(read - rows, 'row')} with no target or no weight."] * (rows < read)
     spec = _with_enough_rounds(spec, schema.kind, len(blocks))
-    notes += _describe(spec, schema.kind, len(blocks), rows)
+    cautions += _unused(spec, schema.kind, len(blocks))
+    remark = (
+        f"Shuffled the rows into {counted(len(blocks), 'partition')} of about {rows // len(blocks):,}. "
+        "Each member learns from one."
+    )
     table = shape_only(rows, schema)
     partitions = Partitions(workers, schema, blocks, tallies)
     return spec, attrs.evolve(
-        witnesses, schema=schema, table=table, notes=tuple(notes), partitions=partitions
+        witnesses,
+        schema=schema,
+        table=table,
+        cautions=tuple(cautions),
+        remarks=(*witnesses.remarks, remark),
+        partitions=partitions,
     )
 
 
@@ -161,17 +178,11 @@ def _with_enough_rounds(spec: Spec, kind: Kind, partitions: int) -> Spec:
     return spec
 
 
-def _describe(spec: Spec, kind: Kind, partitions: int, rows: int) -> list[str]:
+def _unused(spec: Spec, kind: Kind, partitions: int) -> list[str]:
     assert isinstance(spec.model, Ensemble)
-    notes = [
-        f"Shuffled the rows into {counted(partitions, 'partition')} of about {rows // partitions:,}. "
-        "Each member learns from one."
-    ]
-    if (rounds := spec.model.recipe(kind).rounds) < partitions:
-        notes.append(
-            f"With {counted(rounds, 'round')}, some are unused. To use all, say `rounds: {partitions}`."
-        )
-    return notes
+    if (rounds := spec.model.recipe(kind).rounds) >= partitions:
+        return []
+    return [f"With {counted(rounds, 'round')}, some are unused. To use all, say `rounds: {partitions}`."]
 
 
 def _fit_round(
@@ -188,4 +199,5 @@ def _fit_round(
     job = Job(rows.table, rows.target, rows.weights, ensemble, seed, deadline=deadline)
     with naming_rows(dataset):
         state = updater.start(Task(recipe, job))
-        return updater.update(state, list(run_jobs(train, updater.plan(state, index))))
+        fitted = fit_round(updater, state, index)
+        return OUT_OF_TIME if fitted is None else updater.update(state, fitted)

@@ -77,8 +77,10 @@ def lazily(model: TrainedModel, method: str, data: Any, exposure: Any = None) ->
     )
 
 
-def score_labelled(model: TrainedModel, data: Any, given: Mapping[str, Any]) -> tuple[Dataset, Floats, str]:
-    """Return the rows without their features, which stay put, and their outputs and their fingerprint."""
+def score_labelled(
+    model: TrainedModel, data: Any, given: Mapping[str, Any]
+) -> tuple[Dataset, Floats, str, Array]:
+    """Return the rows without their features, which stay put, and their outputs, fingerprint and hashes."""
     frame, names = open_frame(data, given)
     sent, parts = _Scorer.of(model).shared(), frame.to_delayed()
     scored = compute(*(dask.delayed(_score_labelled)(each, k, sent, names) for k, each in enumerate(parts)))
@@ -94,7 +96,7 @@ def score_labelled(model: TrainedModel, data: Any, given: Mapping[str, Any]) -> 
     table = shape_only(rows, schema, joined.get("exposure"))
     target = target_of(joined["target"], schema)
     dataset = Dataset(schema, table, target, joined.get("weight"), tuple(told), None, "row {}".format)
-    return dataset, joined["outputs"], fingerprint_of_parts(rows, list(digests))
+    return dataset, joined["outputs"], fingerprint_of_parts(rows, list(digests)), joined["hashes"]
 
 
 def _score_frame(frame: Any, scorer: _Scorer, method: str, exposure: Any) -> Any:
@@ -134,6 +136,7 @@ def _score_labelled(
         outputs = scorer.model.outputs(dataset.table)
     columns = {
         "outputs": outputs,
+        "hashes": dataset.hashes(),
         "target": dataset.target.values,
         "weight": dataset.weights,
         "exposure": dataset.table.exposure,

@@ -15,6 +15,7 @@ from ensemblekit.data import Dataset, Schema
 from ensemblekit.data.columns import coded
 from ensemblekit.data.options import ROLES
 from ensemblekit.data.rules import category_of
+from ensemblekit.data.sketch import digest_of_rows
 from ensemblekit.fitting import baseline_of, rows_of, target_range
 from ensemblekit.job import derive_seed
 from ensemblekit.table import Store, Table
@@ -30,7 +31,8 @@ class Tally:
     weight: float
     baseline: Floats
     target_range: tuple[float, float]
-    digest: int
+    fingerprint: int
+    digest: int  # of all that a fit reads
 
 
 def deal(client: Any, frame: Any, schema: Schema, seed: int) -> list[tuple[Any, Tally]]:
@@ -49,7 +51,9 @@ def deal(client: Any, frame: Any, schema: Schema, seed: int) -> list[tuple[Any, 
 def dataset_of(block: Block, schema: Schema) -> Dataset:
     # An array from another worker may be unaligned, or read-only.
     block = {name: np.require(each, requirements=["A", "W"]) for name, each in block.items()}
-    store = Store(block["values"], schema.features, *map(block.get, ("group", "time", "exposure")))
+    store = Store(
+        block["values"], schema.features, block.get("group"), block.get("time"), block.get("exposure")
+    )
     store.fingerprint = schema.fingerprint
     target = target_of(block["target"], schema)
     origin = block["origin"]
@@ -123,4 +127,7 @@ def _tally(block: Block, schema: Schema) -> Tally | None:
     dataset = dataset_of(block, schema)
     weights = block.get("weight", np.ones(rows)) * (1 if schema.labels else block.get("exposure", 1))
     baseline = baseline_of(rows_of(dataset))
-    return Tally(rows, float(weights.sum()), baseline, target_range(dataset), digest_of(dataset))
+    digest = digest_of_rows(dataset.hashes(), dataset.table.store, dataset.weights)
+    return Tally(
+        rows, float(weights.sum()), baseline, target_range(dataset), digest_of(dataset), int(digest, 16)
+    )

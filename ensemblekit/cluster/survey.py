@@ -18,6 +18,7 @@ from ensemblekit.cluster.workers import result_of
 from ensemblekit.data import DataOptions, Dataset, read_training
 from ensemblekit.data.labels import MAX_CLASSES
 from ensemblekit.data.rules import MAX_CATEGORIES
+from ensemblekit.table import Feature
 from ensemblekit.targets import KINDS, Kind
 
 _SAMPLE_CELLS = 1_000_000
@@ -38,7 +39,12 @@ class _Columns:
 
 
 def survey(
-    client: Any, frame: Any, parts: Sequence[Any], options: DataOptions, kinds: tuple[Kind, ...]
+    client: Any,
+    frame: Any,
+    parts: Sequence[Any],
+    options: DataOptions,
+    kinds: tuple[Kind, ...],
+    needed: Sequence[Feature],
 ) -> tuple[Dataset, int]:
     """Return the witnesses of a frame's `parts`, read as training rows, and the number of rows in all."""
     columns = _plan(frame._meta, options)
@@ -54,7 +60,7 @@ def survey(
             witnesses.isetitem(j, witnesses.iloc[:, j].astype("category"))
     origins = witnesses.index.to_numpy()
     source = placed(witnesses, options, lambda row: place_of(origins[row]))
-    return read_training(source, options, {}, kinds), rows
+    return read_training(source, options, {}, kinds, needed), rows
 
 
 def _plan(empty: Any, options: DataOptions) -> _Columns:

@@ -127,7 +127,7 @@ class Workers:
         self._checked: dict[str, str] = {}
 
     def __call__(
-        self, function: Callable[..., Any], items: Sequence[Any], held: Sequence[Any] | None = None
+        self, function: Callable[..., Any], items: Sequence[Any], held: Iterator[Any] | None = None
     ) -> Generator[Any, None, None]:
         """Yield `function(item)` in order or, given a future for each item, `function(item, its value)`."""
         threads = self._share or sum(self._threads().values())
@@ -135,8 +135,8 @@ class Workers:
         flying: deque[_Flight] = deque()
         try:
             with explaining_losses():
-                for index, item in enumerate(items):
-                    flying.append(call.start(item, [] if held is None else [held[index]]))
+                for item in items:
+                    flying.append(call.start(item, [] if held is None else [next(held)]))
                     if len(flying) >= _AHEAD * threads:
                         yield call.finish(flying[0])
                         flying.popleft().future.release()

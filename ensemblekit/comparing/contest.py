@@ -13,7 +13,7 @@ from ensemblekit.cross_fitting import (
     cross_fit,
     splits_for,
 )
-from ensemblekit.errors import EnsembleKitError
+from ensemblekit.errors import EnsembleKitError, warn
 from ensemblekit.executor import use_cluster
 from ensemblekit.fitting import job_for
 from ensemblekit.threads import thread_budget
@@ -47,6 +47,7 @@ def compare(
     check_folds(folds)
     with thread_budget(threads):
         entrants = read_entrants(by_name(specs), data, target, seed, options)
+        warn(*dict.fromkeys(caution for _, each in entrants.values() for caution in each.cautions))
         first, dataset = next(iter(entrants.values()))
         ranking, metrics = choose_metrics(
             [spec for spec, _ in entrants.values()], dataset.schema.kind, metric

@@ -8,8 +8,9 @@ import attrs
 
 from ensemblekit.comparing.standings import BASELINE
 from ensemblekit.data import DataOptions, Dataset
+from ensemblekit.data.screening import with_copies
 from ensemblekit.errors import DataError, SpecError
-from ensemblekit.fitting import read_for_spec
+from ensemblekit.fitting import needed_features, read_for_spec
 from ensemblekit.registry import name_of
 from ensemblekit.spec import Spec, as_spec
 
@@ -53,11 +54,14 @@ def read_entrants(
     entrants = {}
     for name, spec in specs.items():
         spec = attrs.evolve(spec, data=usual) if spec.data == DataOptions() else spec
-        columns = repr([getattr(spec.data, key) for key in _OWN_TO_A_SPEC if key not in given])
+        columns = repr(
+            [getattr(spec.data, key) for key in _OWN_TO_A_SPEC if key not in given] + needed_features(spec)
+        )
         if columns not in read:
             if read and isinstance(data, str) and data == "-":
                 raise DataError("These specs use different columns, so the table must be a file, not a pipe.")
-            read[columns] = read_for_spec(spec, data, seed=seed, **given)
+            resolved, dataset = read_for_spec(spec, data, seed=seed, **given)
+            read[columns] = resolved, with_copies(dataset)
         entrants[name] = attrs.evolve(spec.override(seed=seed), data=read[columns][0].data), read[columns][1]
     return entrants
 

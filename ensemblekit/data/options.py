@@ -47,6 +47,7 @@ class DataOptions(Stored):
         missing: The spellings of a missing value, in place of the usual ones; a blank is always missing.
         encoding: The encoding of a text file that is not UTF-8; left out, it is detected.
         sheet: The sheet of a workbook; left out, the first that has the columns.
+        strict: Refuse to predict for rows that are unlike the training rows, rather than warn of them.
     """
 
     target: str | None = attrs.field(default=None, converter=_name)
@@ -65,6 +66,7 @@ class DataOptions(Stored):
     missing: tuple[str, ...] | None = attrs.field(default=None, converter=attrs.converters.optional(_names))
     encoding: str | None = None
     sheet: str | None = None
+    strict: bool | None = None
 
     def __attrs_post_init__(self) -> None:
         for option, valid in _CHOICES.items():
@@ -81,6 +83,7 @@ class DataOptions(Stored):
 _CHOICES = {
     "task": KINDS,
     "header": (True, False),
+    "strict": (True, False),
     "decimal": get_args(Decimal),
     "date_order": get_args(DateOrder),
 }

@@ -69,6 +69,23 @@ def split_given(given: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Any
     return names, {role: value for role, value in given.items() if value is not None and role not in names}
 
 
+def check_aligned(data: Any, arrays: Mapping[str, Any]) -> None:
+    """Refuse pandas objects that have the same index labels in another order. Rows pair by position."""
+    indexed = [(name, each.index) for name, each in {"data": data, **arrays}.items() if hasattr(each, "iloc")]
+    for role, index in indexed[1:]:
+        name, first = indexed[0]
+        if len(index) == len(first) and not index.equals(first) and _same_labels(index, first):
+            raise DataError(
+                f"The {name} and the {role} have the same index labels in another order, so their rows would "
+                f"be mismatched. Put them in one order or, if they match by position, pass the {role} as "
+                "`.to_numpy()`."
+            )
+
+
+def _same_labels(first: Any, second: Any) -> bool:
+    return bool(first.isin(second).all() and second.isin(first).all())
+
+
 def series_name(values: object) -> str | None:
     name = getattr(values, "name", None)
     return name if isinstance(name, str) and name else None

@@ -42,6 +42,7 @@ class ColumnRule(Stored):
     style: str | None = None  # the decimal mark or date order that the training data showed
     lenient: bool = False  # a stray word is a gap, not an error
     strays: tuple[str, ...] = ()  # the first of those in training
+    omitted: tuple[str, ...] = ()  # the parts of a date that are not features
 
     def __attrs_post_init__(self) -> None:
         if not (
@@ -64,9 +65,14 @@ class ColumnRule(Stored):
     def notation(self) -> Notation | None:
         return NUMBERS if self.use == "number" else DATES if self.use in _DATE_PARTS else None
 
+    @property
+    def parts(self) -> dict[int, str]:
+        """The parts of a date that are features, by their place among month, day, weekday and hour."""
+        return {k: part for k, part in enumerate(_DATE_PARTS.get(self.use, ())) if part not in self.omitted}
+
     def features(self) -> list[Feature]:
         if self.use in _DATE_PARTS:
-            names = [self.name, *(f"{self.name}.{part}" for part in _DATE_PARTS[self.use])]
+            names = [self.name, *(f"{self.name}.{part}" for part in self.parts.values())]
             return [Feature(name, source=self.name) for name in names]
         return [Feature(self.name, self.categories if self.use == "category" else None)]
 
@@ -74,7 +80,7 @@ class ColumnRule(Stored):
         if self.use == "category":
             return f"{len(self.categories):,} {'category' if len(self.categories) == 1 else 'categories'}"
         if self.use in _DATE_PARTS:
-            return f"dates (time, {', '.join(_DATE_PARTS[self.use])})"
+            return f"dates (time, {', '.join(self.parts.values())})"
         return {"number": "numbers", "role": self.detail}.get(self.use, f"left out: {self.detail}")
 
 
@@ -198,11 +204,12 @@ class Encoder:
         values = parser.values(rule.name, column, notation, rule.style)
         yield values
         if notation is DATES:
-            yield from itertools.islice(_calendar(values), len(_DATE_PARTS[rule.use]))
+            calendar = itertools.islice(_calendar(values), len(_DATE_PARTS[rule.use]))
+            yield from (part for k, part in enumerate(calendar) if k in rule.parts)
 
     def _codes(self, rule: ColumnRule, column: Coded, parser: Parser, drift: Drift | None) -> Lookups:
         codes = self._lookups[rule.name].floats(column)
-        if drift is not None and (unseen := np.isnan(codes)).any():
+        if drift is not None and np.count_nonzero(unseen := np.isnan(codes)):
             _report(
                 rule.name, column, unseen, stands_for_gap((), parser.options.missing), "categories", drift
             )

@@ -8,7 +8,9 @@ import numpy as np
 
 from ensemblekit.arrays import Array, Floats, Ints, Mask
 from ensemblekit.data.columns import Column, Place, coded, counted, kept, shown
+from ensemblekit.data.copies import CopySearch
 from ensemblekit.data.drift import Drift, Profile
+from ensemblekit.data.hashing import Hashes
 from ensemblekit.data.labels import MAX_CLASSES, classes_of, target_numbers
 from ensemblekit.data.matching import match_columns
 from ensemblekit.data.notation import NUMBERS, Notation, Parser
@@ -16,6 +18,7 @@ from ensemblekit.data.options import DataOptions
 from ensemblekit.data.roles import (
     LabelledRows,
     Origin,
+    check_aligned,
     given_column,
     read_exposure,
     read_labelled,
@@ -23,6 +26,7 @@ from ensemblekit.data.roles import (
 )
 from ensemblekit.data.rules import ColumnRule, Encoder, Lookup, are_distinct_texts
 from ensemblekit.data.sampling import fingerprint_of
+from ensemblekit.data.sketch import RowSketch, hash_rows
 from ensemblekit.data.sources import Block, Source, Want, open_source
 from ensemblekit.data.styles import Survey
 from ensemblekit.errors import DataError, ModelFileError
@@ -50,21 +54,48 @@ class Dataset:
     table: Table
     target: Classes | Numbers
     weights: Floats | None  # as given, not normalised
-    notes: tuple[str, ...]  # sentences for the user
+    cautions: tuple[str, ...]  # what the user should be warned of
     source_rows: Ints | None  # each row's position in the input; None if all were kept
     _origin: Place = attrs.field(repr=False)
     partitions: Any = None  # holds the rows if they are on a cluster; `table` then has only their shape
+    remarks: tuple[str, ...] = ()  # what else the user may like to know
+    search: CopySearch | None = None  # for copies among training rows
+    copied: Mask | None = None  # the rows that have copies, once any have been found
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.cautions, *self.remarks)
+
+    def hashes(self) -> Hashes:
+        return hash_rows(self.table.store, self.target)
+
+    def cautioned(self, *cautions: str) -> "Dataset":
+        return attrs.evolve(self, cautions=(*self.cautions, *cautions))
+
+    def repeated(self, rows: Ints, weights: Floats | None) -> "Dataset":
+        """Return the rows at these positions, as rows in their own right, with these weights."""
+        assert isinstance(self._origin, Origin)
+        view, source_rows = (
+            self.table.take(rows),
+            rows if self.source_rows is None else self.source_rows[rows],
+        )
+        store = Store(view.store.values[rows], view.features, view.groups, view.times, view.exposure)
+        changes = {"table": Table(store), "target": self.target.take(rows), "weights": weights}
+        origin = attrs.evolve(self._origin, rows=source_rows)
+        return attrs.evolve(self, **changes, source_rows=source_rows, origin=origin)  # type: ignore[arg-type]
 
     def place(self, row: int) -> str:
         """Say where a row was in the input, such as "orders.csv, line 3012"."""
         return self._origin(row)
 
     @property
-    def kept(self) -> Mask | None:
-        """Which of the input's rows these are; None for all."""
+    def places(self) -> Ints | None:
+        """Where each of the input's rows is among these, or -1 if set aside. None if all are in place."""
         if not isinstance(self._origin, Origin) or self._origin.rows is None:
             return None
-        return np.bincount(self._origin.rows, minlength=self._origin.length) > 0
+        places = np.full(self._origin.length, -1)
+        places[self._origin.rows] = np.arange(len(self._origin.rows))
+        return places
 
     @property
     def fingerprint(self) -> str:
@@ -87,8 +118,12 @@ class Schema(Stored):
     needs_exposure: bool
     options: DataOptions
     profile: Profile = attrs.field(eq=False, repr=False)
-    fingerprint: str
+    fingerprint: str  # of the rows' number and of a few of them
     bare_commas: bool = False  # the training file had decimal commas, and another delimiter
+    digest: str | None = attrs.field(
+        default=None, eq=False
+    )  # of all the rows; None if they were in partitions
+    sketch: RowSketch | None = attrs.field(default=None, eq=False, repr=False)
 
     features: tuple[Feature, ...] = attrs.field(init=False, repr=False, eq=False)
     classes: Array | None = attrs.field(init=False, repr=False, eq=False)  # the labels, in their own type
@@ -118,17 +153,22 @@ class Schema(Stored):
 
     def encode(self, data: Any, exposure: Any = None, drift: Drift | None = None) -> Table:
         """Return rows to score as a table. Columns match by name, or by position where there are no names."""
+        if drift is None and (table := self.wrap(data)) is not None:
+            return table
+        return next(self._read(data, (), exposure, drift, whole=True)).table
+
+    def wrap(self, data: Any) -> Table | None:
+        """Return rows to score as a table, if they are a matrix that needs no reading."""
         if (
             type(data) is np.ndarray
             and data.ndim == 2
             and data.shape[1] == self._plain_width
             and (data.dtype is _FLOAT64 or data.dtype is _FLOAT32)
             and data.flags.forc
-            and drift is None
             and not self.needs_exposure
         ):
             return Table(Store(data, self.features))
-        return next(self._read(data, (), exposure, drift, whole=True)).table
+        return None
 
     def batches(self, data: Any, keep: Sequence[str] = (), drift: Drift | None = None) -> Iterator[Batch]:
         """Yield every row in order, in constant memory. A table with no rows gives one empty batch."""
@@ -137,6 +177,7 @@ class Schema(Stored):
     def encode_labelled(self, data: Any, given: Mapping[str, Any]) -> Dataset:
         """Return rows to validate or evaluate on. A label that training never saw gets the code -1."""
         named, arrays = split_given(given)
+        check_aligned(data, arrays)
         source = self._open(data, [*named.values()])
         features, roles = match_columns(self.columns, self.named, source, named)
         positions = {role: roles[role] for role in roles if role not in arrays}
@@ -154,23 +195,25 @@ class Schema(Stored):
         elif "exposure" not in positions and "exposure" not in arrays:
             raise self._no_exposure(source)
 
-        matrix = self._as_is(source)
+        matrix, drift = self._as_is(source), Drift()
         wanted = self._wanted(features) if matrix is None else {}
         rows = read_labelled(source, wanted, positions, arrays, self.options, self.labels)
         in_table = rows.columns | {j: rows.roles[role] for role, j in positions.items()}
         self._survey(source, features, roles).advise(rows.parser, in_table)
         if matrix is None:
-            matrix = self._encoder.matrix([rows.columns[j] for j in features], rows.parser, drift := Drift())
-            drift.add_rows(matrix, self.features, self.profile)
-            rows.notes.extend(drift.messages())
+            matrix = self._encoder.matrix([rows.columns[j] for j in features], rows.parser, drift)
         elif rows.origin.rows is not None:
             matrix = matrix[rows.origin.rows]
+        drift.add_rows(matrix, self.features, self.profile)
+        rows.notes.extend(drift.messages())
         table, target = rows.table(matrix, self.features), self._known_target(rows)
         return Dataset(self, table, target, rows.weights(), tuple(rows.notes), rows.origin.rows, rows.origin)
 
     def _read(
         self, data: Any, keep: Sequence[str], exposure: Any, drift: Drift | None, whole: bool
     ) -> Iterator[Batch]:
+        if exposure is not None:
+            check_aligned(data, {"exposure": exposure})
         source = self._open(data, keep)
         named = {"exposure": exposure} if isinstance(exposure, str) else {}
         features, roles, wanted = self._match(source, named)
@@ -198,8 +241,8 @@ class Schema(Stored):
             else:
                 values = matrix if whole else np.ascontiguousarray(matrix[block.start :][: block.rows])
             if drift is not None:
-                drift.add_rows(values, self.features, self.profile)
                 drift.skipped = source.skipped or drift.skipped
+                drift.add_rows(values, self.features, self.profile)
             store = Store(values, self.features)
             if self.needs_exposure:
                 column = _exposure_column(exposure, block.rows) if exposed is None else block.columns[exposed]

@@ -1,40 +1,53 @@
 """Reading training data: the one time that columns get their types."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from ensemblekit.arrays import Array
-from ensemblekit.data.columns import unchanged
+from ensemblekit.data.columns import code_cells, unchanged
 from ensemblekit.data.drift import Profile
 from ensemblekit.data.inference import infer_rule
 from ensemblekit.data.labels import read_target
-from ensemblekit.data.notation import NUMBERS
+from ensemblekit.data.notation import DATES, NUMBERS
 from ensemblekit.data.options import ROLES, DataOptions
-from ensemblekit.data.roles import LabelledRows, read_labelled, series_name, split_given
-from ensemblekit.data.rules import ColumnRule, Encoder, Use
+from ensemblekit.data.outliers import with_caps
+from ensemblekit.data.roles import LabelledRows, check_aligned, read_labelled, series_name, split_given
+from ensemblekit.data.rules import ColumnRule, Encoder, Lookup, Use
 from ensemblekit.data.sampling import fingerprint_of, giveaways, sample_rows
 from ensemblekit.data.schema import Dataset, Schema
+from ensemblekit.data.seasons import misleading_parts
 from ensemblekit.data.sources import Source, Want, open_source, vector
 from ensemblekit.errors import DataError
+from ensemblekit.table import Feature
 from ensemblekit.targets import Classes, Kind, Numbers
 
 _DECLARED: dict[str, Use] = {"categorical": "category", "numeric": "number", "dates": "date"}
 
 
 def read_training(
-    data: Any, options: DataOptions, given: Mapping[str, Any], kinds: tuple[Kind, ...]
+    data: Any,
+    options: DataOptions,
+    given: Mapping[str, Any],
+    kinds: tuple[Kind, ...],
+    needed: Sequence[Feature] = (),
 ) -> Dataset:
     """Read an array, a frame or a file for one of the tasks in `kinds`.
 
     `given` holds any of the target, weight, exposure, group and time that come apart from the table.
+    The `needed` features keep their place and their categories, even if these rows have no use for them.
     """
     given_names, arrays = split_given(given)
+    check_aligned(data, arrays)
     named = {role: name for role in ROLES if (name := getattr(options, role)) is not None} | given_names
     source = open_source(data, options, [*named.values(), *options.drop, *options.categorical])
-    if "target" not in named and (own := _own_column(source, arrays.get("target"))):
-        named["target"] = own
+    for role in [role for role in arrays if role not in named]:
+        if own := _own_column(source, arrays[role]):
+            named[role] = own
+            if role != "target":  # whose labels keep the series' own type
+                del arrays[role]
     positions = _find_roles(source, named, arrays)
     rules = _find_unused(source, options, named, positions)
     declared = _find_declared(source, options)
@@ -55,8 +68,7 @@ def read_training(
         rows.titles["target"], rows.roles["target"], rows.parser, kinds, "exposure" in rows.roles, typed
     )
     weights, notes = rows.weights(), rows.notes
-    if len(kinds) > 1:
-        notes.append(_task_note(rows.titles["target"], target, "exposure" in rows.roles))
+    remarks = [_task_note(rows.titles["target"], target, "exposure" in rows.roles)] if len(kinds) > 1 else []
 
     if as_is and source.matrix is not None:
         columns = tuple(ColumnRule(name, "number") for name in source.names.names)
@@ -65,7 +77,9 @@ def read_training(
         if not rows.has_dated_times():
             rules |= {j: rule for j, rule in clock.items() if j not in declared}
         rules |= _infer_rules(source, rows, declared, rules)
-        columns = tuple(rules[j] for j in range(source.width))
+        if "time" in rows.roles:
+            rules |= _without_trends(rules, rows, target, {feature.name for feature in needed})
+        columns = tuple(_with_categories(rules[j], needed) for j in range(source.width))
         values = _encode(columns, rows)
 
     chosen = sample_rows(len(values), min(max(256, len(values) // 200), 2048) * (1 if as_is else 4))
@@ -80,11 +94,16 @@ def read_training(
         exposure=rows.titles["exposure"] if "exposure" in positions else None,
         needs_exposure="exposure" in rows.roles,
         options=options,
-        profile=Profile.of(values, sample, exact=not as_is),
+        profile=Profile.of(values, sample),
         fingerprint=fingerprint_of(values, target),
         target_style=rows.parser.style(rows.roles["target"], NUMBERS) if source.delimiter else None,
         bare_commas=source.delimiter not in (None, ",") and any(rule.style == "comma" for rule in columns),
     )
+    remarks += [
+        f"Left out the {' and '.join(rule.omitted)} of `{rule.name}`, which would stand in for a trend."
+        for rule in columns
+        if rule.omitted
+    ]
     leaks = (schema.features[j] for j in giveaways(sample, target.take(chosen)))
     notes += [
         f"Column `{name}` alone predicts the target almost perfectly. "
@@ -92,17 +111,19 @@ def read_training(
         for name in dict.fromkeys(feature.source or feature.name for feature in leaks)
     ]
     table = rows.table(values, schema.features)
-    return Dataset(schema, table, target, weights, tuple(notes), rows.origin.rows, rows.origin)
+    return Dataset(
+        schema, table, target, weights, tuple(notes), rows.origin.rows, rows.origin, remarks=tuple(remarks)
+    )
 
 
-def _own_column(source: Source, target: Any) -> str | None:
+def _own_column(source: Source, series: Any) -> str | None:
     """Return the name of the column that a series is, as in `fit(spec, frame, frame["price"])`."""
-    name = series_name(target)
+    name = series_name(series)
     if name is None or len(found := source.names.matches(name)) != 1:
         return None
     ours, theirs = (
         unchanged(source.read({found[0]: "cells"}).columns[found[0]]),
-        unchanged(vector(target, "target")),
+        unchanged(vector(series, "column")),
     )
     return name if len(ours) == len(theirs) and ((ours == theirs) | (ours != ours)).all() else None
 
@@ -186,6 +207,28 @@ def _infer_rules(
         remedy = "" if rule.detail == "it is empty" else " To use it, name it in `categorical` or `numeric`."
         rows.notes.append(f"Left out column `{name}`: {rule.detail}.{remedy}")
     return rules
+
+
+def _without_trends(
+    rules: Mapping[int, ColumnRule], rows: LabelledRows, target: Classes | Numbers, needed: Container[str]
+) -> dict[int, ColumnRule]:
+    """Return the rules of the dates whose month or day would mislead a model about the future."""
+    changed = {}
+    for j, rule in rules.items():
+        if rule.notation is DATES:
+            seconds = rows.parser.values(rule.name, rows.columns[j], DATES, rule.style)
+            parts = misleading_parts(seconds, with_caps(target) if isinstance(target, Numbers) else target)
+            if omitted := tuple(part for part in parts if f"{rule.name}.{part}" not in needed):
+                changed[j] = attrs.evolve(rule, omitted=omitted)
+    return changed
+
+
+def _with_categories(rule: ColumnRule, needed: Sequence[Feature]) -> ColumnRule:
+    wanted = [name for each in needed if each.name == rule.name for name in each.categories or ()]
+    if rule.use != "category" or not wanted:
+        return rule
+    codes = Lookup(rule.categories).codes(code_cells(wanted := list(dict.fromkeys(wanted))))
+    return attrs.evolve(rule, categories=(*rule.categories, *(wanted[k] for k in np.flatnonzero(codes < 0))))
 
 
 def _encode(rules: tuple[ColumnRule, ...], rows: LabelledRows) -> Array:

@@ -2,7 +2,6 @@
 
 import gzip
 import re
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -11,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ensemblekit.arrays import Array
-from ensemblekit.data.columns import Kept
+from ensemblekit.data.columns import Kept, counted
 from ensemblekit.data.spelling import is_number
 from ensemblekit.errors import DataError
-from ensemblekit.files import PathLike, atomic_write
+from ensemblekit.files import PathLike, atomic_write, print_bytes
 from ensemblekit.threads import parallel_map
 
 Batches = Iterable[Mapping[str, Any]]
@@ -25,44 +24,77 @@ _SPECIAL = re.compile(r'[",\t\r\n;]')  # some spreadsheets split at a semicolon
 _NEEDS_CARE = re.compile(r'[",\t\r\n;]|\0\s*[=+\-@]')  # in cells that each follow a NUL
 
 
-def write_table(batches: Batches, path: PathLike | None) -> None:
+def write_table(batches: Batches, path: PathLike | None) -> list[str]:
     """Write batches of named columns to a file, or as CSV to standard output if `path` is None.
 
-    The name's ending chooses Parquet, TSV or gzip. Any other gives CSV, in UTF-8.
+    The name's ending chooses Parquet, TSV or gzip. Any other gives CSV, in UTF-8. Return a sentence for the
+    user if any cell had to be changed.
     """
-    if path is None:
-        sys.stdout.flush()
-        binary = getattr(sys.stdout, "buffer", None)  # a notebook's has none
-        for chunk in _as_text(batches, ","):
-            binary.write(chunk) if binary else sys.stdout.write(chunk.decode())
-        sys.stdout.flush()
-        return
     name = str(path).lower()
     if name.endswith((".xlsx", ".xls", ".ods", ".json", ".jsonl", ".feather", ".arrow", ".zip")):
         raise DataError(f"Cannot write {path}: tables are written as .csv, .tsv or .parquet.")
+    text = _Delimited("\t" if name.removesuffix(".gz").endswith(".tsv") else ",")
+    if path is None:
+        print_bytes(text.chunks(batches))
+        return text.notes()
     with atomic_write(path) as temporary:
         if name.endswith((".parquet", ".pq")):
             _write_parquet(batches, temporary)
-            return
+            return []
         with temporary.open("wb") as file:
-            chunks = _as_text(batches, "\t" if name.removesuffix(".gz").endswith(".tsv") else ",")
             if name.endswith(".gz"):
                 with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-                    packed.writelines(chunks)
+                    packed.writelines(text.chunks(batches))
             else:
-                file.writelines(chunks)
+                file.writelines(text.chunks(batches))
+    return text.notes()
 
 
-def _as_text(batches: Batches, delimiter: str) -> Iterator[bytes]:
-    for i, batch in enumerate(batches):
-        if not i:
-            yield _encode(delimiter.join(map(_cell, batch)) + "\n")
-        columns = [_ready(_array(values), alone=len(batch) == 1) for values in batch.values()]
-        if len(columns[0]) > SMALL_BATCH:
-            yield _join_quickly(columns, delimiter)
-        else:
-            rows = zip(*(map(str, column.tolist()) for column in columns), strict=True)
-            yield _encode("".join([delimiter.join(row) + "\n" for row in rows]))
+class _Delimited:
+    """Turns batches into CSV or TSV text, and counts the cells that it escapes."""
+
+    def __init__(self, delimiter: str) -> None:
+        self.delimiter, self.escaped = delimiter, 0
+
+    def chunks(self, batches: Batches) -> Iterator[bytes]:
+        for i, batch in enumerate(batches):
+            if not i:
+                yield _encode(self.delimiter.join(self._cells(list(batch))) + "\n")
+            columns = [self._ready(_array(values), alone=len(batch) == 1) for values in batch.values()]
+            if len(columns[0]) > SMALL_BATCH:
+                yield _join_quickly(columns, self.delimiter)
+            else:
+                rows = zip(*(map(str, column.tolist()) for column in columns), strict=True)
+                yield _encode("".join([self.delimiter.join(row) + "\n" for row in rows]))
+
+    def notes(self) -> list[str]:
+        if not self.escaped:
+            return []
+        return [
+            f"Put an apostrophe before {counted(self.escaped, 'cell')} that a spreadsheet would run as a "
+            "formula. A .parquet file keeps such cells as they are."
+        ]
+
+    def _ready(self, values: Array, alone: bool) -> Array:
+        """Return a column as numbers that need no care, or else as the finished text of each cell."""
+        if values.dtype.kind in "iu" or (values.dtype == np.float64 and not np.isnan(values).any()):
+            return values
+        if values.dtype.kind in "fM":
+            values = np.where(np.isnan(values), "", values.astype(str))
+        cells = self._cells(values.tolist())
+        if alone:  # or a gap would be a blank line, which readers skip
+            cells = [cell or '""' for cell in cells]
+        return np.fromiter(cells, object, len(cells))
+
+    def _cells(self, values: list[Any]) -> list[str]:
+        """Return each cell's text. An apostrophe stops a spreadsheet from running it as a formula."""
+        texts = values if set(map(type, values)) == {str} else list(map(_text_of, values))
+        if not _NEEDS_CARE.search("\0" + "\0".join(distinct := set(texts))):
+            return texts
+        formulas = {text for text in distinct if _FORMULA.match(text) and not is_number(text.strip())}
+        self.escaped += sum(map(formulas.__contains__, texts)) if formulas else 0
+        written = {text: _quoted("'" * (text in formulas) + text) for text in distinct}
+        return list(map(written.__getitem__, texts))
 
 
 def _join_quickly(columns: list[Array], delimiter: str) -> bytes:
@@ -101,30 +133,11 @@ def _array(values: Any) -> Array:
     return array.astype(object) if array.dtype.kind in "UT" else np.ascontiguousarray(array)
 
 
-def _ready(values: Array, alone: bool) -> Array:
-    """Return a column as numbers that need no care, or else as the finished text of each cell."""
-    if values.dtype.kind in "iu" or (values.dtype == np.float64 and not np.isnan(values).any()):
-        return values
-    if values.dtype.kind in "fM":
-        cells = np.where(np.isnan(values), "", values.astype(str)).tolist()
-    else:
-        cells = values.tolist()
-    if set(map(type, cells)) != {str}:
-        cells = list(map(_cell, cells))
-    elif _NEEDS_CARE.search("\0" + "\0".join(distinct := set(cells))):
-        cells = list(map({cell: _cell(cell) for cell in distinct}.__getitem__, cells))
-    if alone:  # or a gap would be a blank line, which readers skip
-        cells = [cell or '""' for cell in cells]
-    return np.fromiter(cells, object, len(cells))
+def _text_of(value: Any) -> str:
+    return "" if value is None or (isinstance(value, float) and value != value) else str(value)
 
 
-def _cell(value: Any) -> str:
-    """Return a cell's text. An apostrophe stops a spreadsheet from running it as a formula."""
-    if value is None or (isinstance(value, float) and value != value):
-        return ""
-    text = str(value)
-    if _FORMULA.match(text) and not is_number(text.strip()):
-        text = "'" + text
+def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _SPECIAL.search(text) else text
 
 

@@ -60,7 +60,7 @@ def shap(
     model = as_model(model)
     check_count("orders", orders)
     with thread_budget(threads):
-        table = model.schema.encode(data, exposure)
+        table = model.lookout.read(data, exposure if model.schema.needs_exposure else None)
         others = None if background is None else model.schema.encode(background, 1.0).matrix()
         explainer = Explainer(model, others, orders)
         values, base = explainer.values(table), explainer.base

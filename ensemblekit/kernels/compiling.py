@@ -1,7 +1,6 @@
-"""How kernels and their helpers are compiled, and cached on disk. This leans on Numba's internals."""
+"""How kernels and their helpers are compiled. This leans on Numba's internals."""
 
 import gc
-import hashlib
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,11 +10,12 @@ from typing import Any
 
 from numba import njit, types
 from numba.core import cgutils, config, event
-from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
 from numba.core.compiler import Flags, compile_extra
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
+
+from ensemblekit.kernels.disk_cache import KernelCache, digest_of_sources
 
 Function = Callable[..., Any]
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
@@ -56,47 +56,13 @@ class _Compiling(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _Compiling())
 
 
-@cache
-def _sources_digest(folder: Path) -> str:
-    core = Path(__file__).parents[1]
-    paths = [*folder.glob("*kernels.py"), *core.glob("kernels/*.py"), *core.glob("trees/*kernels.py")]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:10]
-
-
-class _ReadOnly(FunctionCache._impl_class._locator_classes[1]):  # type: ignore[misc]
-    """The cache beside the source, as a last resort: an image may have been warmed, and then locked."""
-
-    def ensure_cache_path(self) -> None:
-        pass
-
-
-class _Files(FunctionCache._impl_class):  # type: ignore[misc]
-    _locator_classes = (*FunctionCache._impl_class._locator_classes, _ReadOnly)
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    _impl_class = _Files
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would first import its whole compiler, and SciPy, which is a third of a short program's time.
-        with suppress(OSError):
-            return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a full disk costs only the next start
-            super().save_overload(signature, compiled)
-
-
 def cached(function: Function, defined_by: Function) -> Function:
-    # Numba's cache misses an edit to a callee in another file. It names cache files after the function, so
-    # the name gets a digest of the kernel files that the function can call: its neighbours, and the core's.
+    """Compile `function` on first use, and cache it under the name and the sources of `defined_by`."""
     source = Path(defined_by.__code__.co_filename)
-    digest = _sources_digest(source.parent)
-    stamp = source.stat().st_mtime_ns if source.is_file() else 0
-    function.__qualname__ = f"{source.stem}_{defined_by.__name__}_{digest}_{stamp:x}"
+    function.__qualname__ = f"{source.stem}_{defined_by.__name__}_{digest_of_sources(source)}"
     dispatcher = njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # a function with no file has no cache
-        dispatcher._cache = _Cache(function)
+        dispatcher._cache = KernelCache(function)
     compiled: Function = dispatcher
     return compiled
 

@@ -26,7 +26,8 @@ def add_features(graph: Graph, schema: Schema) -> Value:
         elif rule.use == "number":
             features.append(_with_gaps(column, schema))
         else:
-            features += [column, *_calendar(column)][: len(rule.features())]
+            calendar = _calendar(column)
+            features += [column, *(calendar[k] for k in rule.parts)]
     return graph.apply("Concat", *features, axis=1)
 
 

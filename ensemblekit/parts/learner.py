@@ -13,7 +13,7 @@ from ensemblekit.errors import SpecError
 from ensemblekit.job import Fitted, Job
 from ensemblekit.parts.part import Part
 from ensemblekit.stored import Stored
-from ensemblekit.table import Table
+from ensemblekit.table import Feature, Table
 from ensemblekit.targets import KINDS, Kind
 
 if TYPE_CHECKING:
@@ -106,6 +106,10 @@ class Learner(Part):
     def abilities(self, kind: Kind) -> Abilities:
         """Return what this learner takes and gives when asked for this kind of task."""
         return Abilities()
+
+    def needs(self) -> Sequence[Feature]:
+        """Return features, and categories, that the table must keep even if its rows have no use for them."""
+        return [Feature(name) for name in self.columns or ()]
 
     def check(self, kind: Kind) -> None:
         """Raise a `SpecError` if this learner, with these options, cannot do this kind of task."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -17,6 +18,11 @@ from ensemblekit.targets import Kind, Target
 if TYPE_CHECKING:
     from ensemblekit.parts.combiner import Combiner
     from ensemblekit.parts.updater import Updater
+
+_COMBINER, _GRACE = (
+    -2,
+    1.0,
+)  # the combiner's round, and the seconds that it has once the members have used all
 
 
 @attrs.frozen
@@ -60,7 +66,9 @@ class Task:
         `target` and `weights` cover all the ensemble's rows, and `rows` then picks among them. `requests`
         set further fields of the `Job`, such as `columns` or `folds`.
         """
-        own = self.job
+        own, deadline = self.job, self.job.deadline
+        if round == _COMBINER and deadline is not None:
+            deadline = max(deadline, time.time() + _GRACE)
         job = Job(
             own.table,
             own.target if target is None else target,
@@ -68,7 +76,7 @@ class Task:
             learner or self.learner(round),
             derive_seed(own.seed, round, index),
             fold_seed=own.seed,
-            deadline=own.deadline,
+            deadline=deadline,
             **requests,
         )
         return job if rows is None else job.take(rows)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 
@@ -14,6 +14,8 @@ from ensemblekit.options.building import options_of
 from ensemblekit.options.forms import is_list, shown
 from ensemblekit.parts.part import Part
 from ensemblekit.targets import KINDS
+
+T = TypeVar("T")
 
 
 def to_plain(value: Any, defaults: bool = False, *, strict: bool = True) -> Any:
@@ -40,14 +42,18 @@ def to_plain(value: Any, defaults: bool = False, *, strict: bool = True) -> Any:
     return {"type": name or cls.__name__, **options} if options else name or cls.__name__
 
 
-def files_in(value: Any) -> list[os.PathLike[str]]:
-    """Return the files that a spec or part names, at any depth."""
-    if isinstance(value, os.PathLike):
-        return [value]
+def found_in(value: Any, cls: type[T]) -> list[T]:
+    """Return all the instances of a class in a spec or part, at any depth."""
+    found = [value] if isinstance(value, cls) else []
     if _has_options(value):
         value = _options(value, defaults=True)
     inside = value.values() if isinstance(value, Mapping) else value if isinstance(value, tuple) else ()
-    return [file for each in inside for file in files_in(each)]
+    return found + [instance for each in inside for instance in found_in(each, cls)]
+
+
+def files_in(value: Any) -> list[os.PathLike[str]]:
+    """Return the files that a spec or part names."""
+    return found_in(value, os.PathLike)  # type: ignore[type-abstract]
 
 
 def with_value(tree: Any, path: str, value: Any) -> Any:

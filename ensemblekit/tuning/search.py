@@ -20,7 +20,8 @@ from ensemblekit.cross_fitting import (
     splits_for,
 )
 from ensemblekit.data import Dataset
-from ensemblekit.errors import DataError, EnsembleKitError, SpecError
+from ensemblekit.data.screening import with_copies
+from ensemblekit.errors import DataError, EnsembleKitError, SpecError, warn
 from ensemblekit.executor import use_cluster
 from ensemblekit.files import PathLike, atomic_write
 from ensemblekit.fitting import job_for, read_for_spec
@@ -121,6 +122,7 @@ def tune(
     proposer = Proposer(space, derive_seed(spec.seed, -8))
     with thread_budget(threads):
         spec, dataset = read_for_spec(attrs.evolve(spec, tune={}), data, target, **options)
+        warn(*(dataset := with_copies(dataset)).cautions)
         ranking, metrics = choose_metrics([spec], dataset.schema.kind, metric)
         job = job_for(spec, dataset)
         seen, _ = last = hold_out(job, HELD_OUT_SHARE, derive_seed(spec.seed, -7))
@@ -139,6 +141,7 @@ def tune(
     notes = list(dataset.notes)
     if failures := [trial.error for trial in tried if trial.error]:
         notes.append(f"{len(failures):,} of {len(tried):,} trials failed. The first: {failures[0]}")
+        warn(notes[-1])
     return Tuning(found, best, held_out, tuple(tried), space, tuple(notes))
 
 

@@ -69,6 +69,7 @@ def test_a_handful_of_rows_tells_nothing_apart():
 def test_groups_and_time_are_obeyed():
     memory = Knn(neighbours=1)
     x, noise, group = X[:60].repeat(5, axis=0), X[60:120, 0].repeat(5), np.arange(60).repeat(5)
+    x = x + 1e-6 * X[:300]  # alike, but no copies
     assert ek.compare(memory, x, noise).best == "knn"
     assert ek.compare(memory, x, noise, group=group).best == "baseline"
     clock = np.arange(300.0) + 0.5

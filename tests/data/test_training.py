@@ -179,7 +179,11 @@ def test_only_a_giveaway_is_pointed_out(read):
 @pytest.mark.parametrize(
     ("times", "options", "features"),
     [
-        (["1970-01-02", "1970-01-01", "1970-01-03"], {}, ["t", "t.month", "t.day", "t.weekday"]),
+        (
+            ["1970-01-02", "1970-01-01", "1970-01-03"],
+            {},
+            ["t", "t.month", "t.weekday"],
+        ),  # no day has recurred
         (["1970-01-02", "1970-01-01", "1970-01-03"], {"drop": ["t"]}, []),
         ([86_400, 0, 172_800], {}, []),
         ([86_400, 0, 172_800], {"numeric": ["t"]}, ["t"]),

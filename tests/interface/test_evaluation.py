@@ -45,7 +45,8 @@ def test_out_of_fold_rows_were_not_fitted(xy):
 
 def test_folds_obey_groups_and_time(xy):
     X, noise = np.tile(xy[0], (3, 1)), np.tile(np.random.default_rng(1).normal(size=300), 3)
-    assert ek.cross_validate("tree", X, noise)["r2"] > 0.8  # each row has twins
+    noise += np.repeat([0, 1e-6, 2e-6], 300)
+    assert ek.cross_validate("tree", X, noise)["r2"] > 0.8  # each row has twins, which are not quite copies
     assert ek.cross_validate("tree", X, noise, group=np.tile(np.arange(300), 3))["r2"] < 0
     time = np.arange(900.0)
     later = ek.cross_validate("tree", X, time, time=time).predictions

@@ -1,6 +1,7 @@
 """`ensemblekit fit`."""
 
 import os
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from ensemblekit.cli import output, shared
 from ensemblekit.cross_fitting import FOLDS
 from ensemblekit.data import Dataset, write_table
 from ensemblekit.data.columns import counted
+from ensemblekit.data.screening import whole_sketch, with_copies
 from ensemblekit.executor import use_cluster
 from ensemblekit.files import check_destination, save_under_free_name
 from ensemblekit.spec.plain import files_in
@@ -76,11 +78,11 @@ def command(
     earlier = ek.load(resume, trust=trust) if resume else None
 
     with ek.thread_budget(threads), use_cluster(scheduler):
-        chosen, dataset = fitting.read_for_spec(chosen, data, target, seed=seed)
+        chosen, dataset = fitting.read_for_spec(chosen, data, target, seed=seed, resume=earlier)
+        dataset, watched = fitting.with_validation(with_copies(dataset), validation)
         output.note(*_describe(dataset), *dataset.notes)
         measures = evaluation.metrics_for(chosen, dataset.schema.kind, metrics)
         test_rows = _read_test(dataset, test, validation) if test else None
-        watched = fitting.validation_rows(dataset, validation) if validation else None
 
         started = time.perf_counter()
         with output.progress_bar("Fitting") as callbacks:
@@ -89,14 +91,14 @@ def command(
                 chosen, dataset, validation=watched, callbacks=callbacks, resume=earlier
             )
         seconds = time.perf_counter() - started
-        output.note(_outcome(model, seconds))
+        output.note(_outcome(model, seconds), *(each for each in model.notes if each not in dataset.notes))
         saved = _save(model, out)
 
         figures = None
         if oof or folds or not (test_rows or no_estimate):
             figures = _estimate(chosen, dataset, measures, watched, folds, oof)
         if test_rows:
-            figures = evaluation.evaluate_dataset(model, test_rows, measures)
+            figures = evaluation.evaluate_dataset(model, test_rows, measures, whole_sketch(dataset))
             output.note(*figures.notes)
 
     if as_json:
@@ -104,6 +106,9 @@ def command(
         output.say_json(result | _summary(model, dataset, saved, seconds))
     elif figures is not None:
         output.say_figures(figures)
+    if saved is None:
+        sys.stdout.flush()
+        click.get_current_context().exit(1)
 
 
 def _check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[object], resume: str | None) -> None:
@@ -119,7 +124,7 @@ def _check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[object], 
 def _describe(dataset: Dataset) -> list[str]:
     schema = dataset.schema
     classes = f", {len(schema.labels):,} classes" if schema.labels else ""
-    lines = [f"Read {len(dataset.table):,} rows. Target `{schema.target}`: {schema.kind}{classes}."]
+    lines = [f"Read {_rows_read(dataset):,} rows. Target `{schema.target}`: {schema.kind}{classes}."]
     for use in dict.fromkeys(rule.use for rule in schema.columns if rule.is_feature):
         names = [rule.name for rule in schema.columns if rule.use == use]
         more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
@@ -127,8 +132,14 @@ def _describe(dataset: Dataset) -> list[str]:
     return lines
 
 
+def _rows_read(dataset: Dataset) -> int:
+    return len(dataset.table) if (places := dataset.places) is None else int((places >= 0).sum())
+
+
 def _outcome(model: ek.TrainedModel, seconds: float) -> str:
-    if model.ensemble is None or model.ensemble.recipe.rounds == 1:
+    if model.ensemble is None or (
+        model.ensemble.recipe.rounds == 1 and "time limit" not in model.stop_reason
+    ):
         return f"Fitted in {seconds:.2f} s."
     return f"Fitted {counted(model.rounds, 'round')} in {seconds:.2f} s: {model.stop_reason}."
 
@@ -138,7 +149,7 @@ def _read_test(dataset: Dataset, test: str, validation: str | None) -> Dataset |
     rows = dataset.schema.encode_labelled(test, {})
     if validation and os.path.realpath(validation) == os.path.realpath(test):
         raise click.UsageError("--test rows must not affect the model, so they cannot be --validation too.")
-    if rows.fingerprint == dataset.schema.fingerprint:
+    if dataset.schema.sketch and dataset.schema.sketch.is_of(rows.hashes()):
         output.note(f"{test} holds the training rows, so it is not used as a test.")
         return None
     return rows
@@ -150,10 +161,10 @@ def _save(model: ek.TrainedModel, out: str | None) -> str | None:
     else:
         try:
             out = save_under_free_name(model.save, "model", "ek")
-        except ek.EnsembleKitError as error:  # no file was asked for, so the figures still count
-            output.note(f"The model was not saved. {error}")
+        except ek.EnsembleKitError as error:  # no file was asked for, so the figures still come first
+            output.note(f"Error: the model was not saved. {error}")
             return None
-    output.note(f"Saved the model, trained on all the rows, to {out}.")
+    output.note(f"Saved the model to {out}.")
     return out
 
 
@@ -178,8 +189,8 @@ def _estimate(
         output.note(f"There are no held-out figures. {error}")
         return None
     if oof and figures.predictions:
-        write_table([figures.predictions], oof)
-        output.note(f"Wrote {figures.rows:,} out-of-fold predictions to {oof}.")
+        changes = write_table([figures.predictions], oof)
+        output.note(f"Wrote {len(figures.predictions['row']):,} out-of-fold predictions to {oof}.", *changes)
     return figures
 
 
@@ -188,11 +199,11 @@ def _summary(model: ek.TrainedModel, dataset: Dataset, saved: str | None, second
         "task": model.schema.kind,
         "target": model.schema.target,
         "classes": model.schema.labels or None,
-        "training_rows": len(dataset.table),
+        "training_rows": _rows_read(dataset),
         "columns": dict(model.schema.describe_columns()),
         "rounds": model.rounds,
         "stop_reason": model.stop_reason,
         "seconds": seconds,
         "model": saved,
-        "notes": dataset.notes,
+        "notes": model.notes,
     }

@@ -39,9 +39,10 @@ def held_out(record: ek.Record, *, scores: bool = False) -> tuple[Ints, list[Flo
 
 
 def truth_of(rows: ek.Rows) -> ek.Array:
-    """Return the rows' numbers or class codes."""
-    assert not isinstance(rows.target, ek.Gradients)
-    return rows.target.values
+    """Return the rows' class codes, or their numbers with any wild one capped."""
+    target = rows.tamed().target
+    assert not isinstance(target, ek.Gradients)
+    return target.values
 
 
 def member_names(recipe: ek.Recipe, count: int) -> tuple[str, ...]:

@@ -8,7 +8,8 @@ import numpy as np
 import ensemblekit as ek
 from ensemblekit import Floats
 from ensemblekit_plugins.checks import require_probabilities
-from ensemblekit_plugins.combiners.held_out import OnHeldOut, held_out, member_names, truth_of
+from ensemblekit_plugins.combiners.bounded import bounded_members
+from ensemblekit_plugins.combiners.held_out import OnHeldOut, member_names, truth_of
 
 _FLOOR = 1e-6  # added to a probability, so that one member's "never" is no veto
 # The weights give the total loss, its gradient and its Hessian.
@@ -59,13 +60,12 @@ class Pool(OnHeldOut):
             require_probabilities(self, recipe.learners)
 
     def fit(self, record: ek.Record, task: ek.Task) -> Pooled:
-        judged, outputs = held_out(record)
+        members, judged, outputs = bounded_members(record, task)
         rows, of_classes = task.job.take(judged), task.recipe.kind == "classification"
         objective = (_log_loss if of_classes else _squared_error)(np.stack(outputs), rows)
         weights = _minimise(objective, len(outputs), self.shrinkage)
         # For classes, the weights' sum sets how sure the pool is. A mean of numbers must stay a mean.
         weights = weights if of_classes else weights / weights.sum()
-        members = tuple(member.model for member in record.members)
         return Pooled(members, weights, member_names(task.recipe, len(members)), of_classes)
 
     def member_weights(self, model: ek.Model, record: ek.Record) -> Floats:

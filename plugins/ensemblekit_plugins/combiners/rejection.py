@@ -81,3 +81,32 @@ class Rejection(ek.Combiner):
 
     def combine(self, record: ek.Record, recipe: ek.Recipe) -> Sieves:
         return Sieves(tuple(each.model for each in record.members if isinstance(each.model, Sieve)))
+
+    def finish(self, model: ek.EnsembleModel, task: ek.Task) -> ek.EnsembleModel:
+        """With `time`, the held-out rows were the latest. Fit each stage again, to its size, on them too."""
+        job, stages = task.job, list[Sieve]()
+        if job.table.times is None:
+            return model
+        assert isinstance(model.combined, Sieves) and isinstance(job.target, ek.Classes)
+        reached = np.arange(len(job))
+        for round, stage in enumerate(model.combined.stages):
+            if not job.is_late() and np.ptp(job.target.values[reached]):
+                learner = task.learner(round)
+                if (
+                    isinstance(learner, ek.Ensemble)
+                    and learner.recipe("classification").rounds > stage.figures["size"] > 0
+                ):
+                    learner = attrs.evolve(learner, rounds=int(stage.figures["size"]), early_stopping=None)
+                again = ek.train(balanced(task.member_job(round, learner=learner, rows=reached)))
+                stage = stage if job.is_late() else attrs.evolve(stage, model=again.model)
+            stages.append(stage)
+            passed = stage.passes(stage.predict(job.table.take(reached)))
+            reached = reached[passed | (job.target.values[reached] == stage.positive)]
+        return attrs.evolve(model, combined=Sieves(tuple(stages)))
+
+
+def balanced(job: ek.Job) -> ek.Job:
+    """Return a stage's job, in which the two classes weigh the same."""
+    assert isinstance(job.target, ek.Classes)
+    weights = job.weights * job.target.balancing(job.weights)[job.target.values]
+    return attrs.evolve(job, weights=weights / weights.mean())

@@ -8,7 +8,8 @@ import numpy as np
 import ensemblekit as ek
 from ensemblekit import Floats
 from ensemblekit_plugins.checks import check_metric
-from ensemblekit_plugins.combiners.held_out import OnHeldOut, cost_of, held_out, member_names
+from ensemblekit_plugins.combiners.bounded import bounded_members
+from ensemblekit_plugins.combiners.held_out import OnHeldOut, cost_of, member_names
 from ensemblekit_plugins.combiners.sums import Mean, WeightedSum
 
 
@@ -48,7 +49,7 @@ class Selection(OnHeldOut):
         check_metric(self._metric(recipe), recipe)
 
     def fit(self, record: ek.Record, task: ek.Task) -> Selected:
-        judged, outputs = held_out(record)
+        models, judged, outputs = bounded_members(record, task)
         metric = self._metric(task.recipe)
         cost = cost_of(metric, task.job.take(judged))
         total, chosen, costs = np.zeros_like(outputs[0]), list[int](), list[float]()
@@ -64,7 +65,7 @@ class Selection(OnHeldOut):
         counts = np.bincount(chosen[: int(np.argmin(costs)) + 1], minlength=len(outputs))
 
         weights, kept = counts / counts.sum(), np.flatnonzero(counts)
-        members = tuple(record.members[k].model for k in kept)
+        members = tuple(models[k] for k in kept)
         average = WeightedSum(members, weights[kept], np.zeros(record.outputs), Mean(), task.recipe)
         figures = np.array([*(cost(each, None) for each in outputs), min(costs)])
         figures = np.where(np.isinf(figures), np.nan, -figures if metric.higher_is_better else figures)

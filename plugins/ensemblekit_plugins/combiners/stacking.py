@@ -7,7 +7,8 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Array, Floats, Ints
-from ensemblekit_plugins.combiners.held_out import OnHeldOut, held_out, member_names
+from ensemblekit_plugins.combiners.bounded import Bounded, bounded, bounded_members
+from ensemblekit_plugins.combiners.held_out import OnHeldOut, member_names
 from ensemblekit_plugins.learners.linear import Linear
 
 _FLOOR = 1e-3  # added to a probability, so that a member's flat "never" is no outlier to the top learner
@@ -97,9 +98,9 @@ class Stacking(OnHeldOut):
             )
 
     def fit(self, record: ek.Record, task: ek.Task) -> Stack:
-        rows, answers = held_out(record, scores=True)
+        members, rows, answers = bounded_members(record, task, scores=True)
         target, names = task.job.target, member_names(task.recipe, len(answers))
-        job = task.member_job(-2, learner=self.learner, rows=rows)
+        job = task.member_job(-2, learner=self.learner, rows=rows).tamed()
         if isinstance(target, ek.Classes):
             able = (task.learner(k).abilities(target.kind).probabilities for k in range(len(names)))
             forms = tuple("probabilities" if each else "scores" for each in able)
@@ -116,7 +117,9 @@ class Stacking(OnHeldOut):
             weights, intercept = _read_linear(top, table, len(names), len(suffixes))
             if self.passthrough or target.kind != "regression" or (linear.loss and linear.loss.has_link):
                 intercept = None
-        return Stack(tuple(each.model for each in record.members), inputs, top, names, weights, intercept)
+        if self.passthrough or any(isinstance(each, Bounded) for each in members):
+            top = bounded(top, task.job)
+        return Stack(members, inputs, top, names, weights, intercept)
 
     def member_weights(self, model: ek.Model, record: ek.Record) -> Floats:
         assert isinstance(model, Stack)

@@ -1,7 +1,5 @@
 """Temperature scaling (Guo, Pleiss, Sun and Weinberger 2017), for a sum that was fitted to all the rows."""
 
-import time
-
 import attrs
 import numpy as np
 
@@ -16,7 +14,7 @@ def fit_temperature(model: ek.EnsembleModel, task: ek.Task, plain: ek.Combiner) 
     """Fit a twin of the model without some rows, and return the temperature that those rows ask for."""
     job, loss, ensemble = task.job, task.recipe.loss, task.job.learner
     assert loss is not None and isinstance(ensemble, ek.Ensemble)
-    if len(job) * _SHARE < _FEWEST or not model.record.rounds:
+    if len(job) * _SHARE < _FEWEST or not model.record.rounds or job.is_late():
         return 1.0
     rounds = max(len(model.record.rounds), len(task.recipe.learners))
     learner = attrs.evolve(
@@ -32,7 +30,7 @@ def fit_temperature(model: ek.EnsembleModel, task: ek.Task, plain: ek.Combiner) 
         twin, rows = learner.fit(task.member_job(-2, learner=learner, rows=inside)), job.take(outside)
     except ek.DataError:  # too few groups or times, or a member that cannot do without those rows
         return 1.0
-    if job.deadline is not None and time.time() > job.deadline:  # the twin was cut short
+    if twin.stop_reason.startswith("the time limit"):
         return 1.0
 
     # A little doubt in every label, as in Platt 1999, keeps a twin that makes no mistakes from being certain.

@@ -95,6 +95,9 @@ class Linear(ek.Learner):
 
     def fit(self, job: ek.Job) -> LinearModel:
         target = job.target
+        if isinstance(target, ek.Numbers) and target.capped is not None:
+            target = self._within_reach(job, target.values, target.values != target.capped)
+            job = attrs.evolve(job, target=target)
         assert not isinstance(target, ek.Gradients)
         loss = self.loss or (Log() if isinstance(target, ek.Classes) else Squared())
         if self.loss is not None:
@@ -114,8 +117,16 @@ class Linear(ek.Learner):
         guess = None
         if isinstance(earlier, LinearModel) and earlier.columns == columns:
             guess = earlier.terms_under(scaler)
-        fitted = fit_glm(loss, blocks, start, self.l2, in_units, guess)
+        fitted = fit_glm(loss, blocks, start, self.l2, in_units, guess, job.is_late)
         labels = target.labels[-width:] if isinstance(target, ek.Classes) else ()
         return LinearModel(
             scaler, np.ascontiguousarray(fitted[:-1]), fitted[-1], loss, target.kind, columns, labels
         )
+
+    def _within_reach(self, job: ek.Job, values: Floats, wild: ek.Mask) -> ek.Numbers:
+        """Cap the errors of wild targets, not their values: one may be on the line, at a wild cell."""
+        if wild.all() or not wild.any():
+            return ek.Numbers(values)
+        expected = self.fit(job.take(np.flatnonzero(~wild)).tamed()).predict(job.table)[:, 0]
+        reach = np.abs(values - expected)[~wild].max()
+        return ek.Numbers(np.where(wild, values.clip(expected - reach, expected + reach), values))

@@ -1,6 +1,7 @@
 """A saved model as a member, used as it is."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
@@ -97,6 +98,9 @@ class Saved(ek.Learner):
             probabilities=self.probabilities or kind == "regression",
         )
 
+    def needs(self) -> Sequence[ek.Feature]:
+        return ek.load(self.path).schema.features
+
     def fit(self, job: ek.Job) -> Reused:
         store, target = job.table.store, job.target
         saved = store.derive((Saved, self.path), lambda: ek.load(self.path))
@@ -123,7 +127,7 @@ class Saved(ek.Learner):
         )
 
     def _require_unseen(self, same_table: bool) -> None:
-        """A model file keeps no trace of single rows, so only the user can know that none is shared."""
+        """A model file keeps only a sketch of its rows, so only the user can know that none is shared."""
         if same_table:
             raise ek.DataError(
                 f"{self.path} was trained on these very rows, so none of them can be held out from it. "

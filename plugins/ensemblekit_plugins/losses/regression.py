@@ -55,7 +55,8 @@ class Quantile(ek.Loss):
         return (scores - y) * self.gradient(y, scores)
 
     def gradient(self, y: Array, scores: Floats) -> Floats:
-        return np.asarray((y <= scores) - self.alpha)
+        # Zero at a tie, so that a tree can tell the rows that are right from those that are not.
+        return np.asarray((y < scores) * (1 - self.alpha) - (y > scores) * self.alpha)
 
     def hessian(self, y: Array, scores: Floats) -> Floats:
         return np.zeros_like(scores)

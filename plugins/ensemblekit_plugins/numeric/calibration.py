@@ -89,7 +89,7 @@ def fit_isotonic(evidence: Floats, codes: Ints, weights: Floats) -> Isotonic:
     """Fit a rising curve for each class against the rest."""
     leads, curves = _leads(evidence), []
     for code, lead in enumerate(leads, start=evidence.shape[1] - len(leads)):
-        curves.append(_rising_curve(lead, _softened((codes == code).astype(int), weights, 2)[:, 1], weights))
+        curves.append(rising_curve(lead, _softened((codes == code).astype(int), weights, 2)[:, 1], weights))
     return Isotonic(tuple(curves))
 
 
@@ -102,7 +102,7 @@ def _leads(evidence: Floats) -> Floats:
     return leads
 
 
-def _rising_curve(x: Floats, y: Floats, weights: Floats) -> Floats:
+def rising_curve(x: Floats, y: Floats, weights: Floats) -> Floats:
     """Pool adjacent violators. Joining the pools' centres, not drawing steps, keeps the rows' order."""
     place = np.unique(x, return_inverse=True)[1]
     sums = np.stack([np.bincount(place, weights * each) for each in (x, y, 1.0)])

@@ -24,6 +24,7 @@ def over_chunks(function: Callable[[Floats, slice], T], table: ek.Table, width: 
     runs = spans(len(table), max(width, len(table.features)))
 
     def of_run(rows: slice) -> T:
+        ek.raise_if_cancelled()
         if table.rows is None and table.columns is None:  # a slice copies nothing
             values = np.asarray(table.store.values[rows], np.float64)
         else:

@@ -15,6 +15,7 @@ from ensemblekit import Array, Floats
 from ensemblekit_plugins.numeric.blas import one_thread
 
 _MAX_STEPS = 500
+_FEWEST_STEPS = 3  # that are taken even past a deadline
 _TOLERANCE = 1e-10  # of the gain still to be had, against the size of the loss at the start
 _ROUGH = 1e-6  # the same, from a guess
 _MAX_HESSIAN_CELLS = 2**24  # beyond this, only their diagonals are used
@@ -44,6 +45,7 @@ class _Objective:
 
     def total(self, term: Callable[[Block], Floats]) -> Floats:
         def of_block(block: Block) -> Floats:
+            ek.raise_if_cancelled()
             with one_thread, np.errstate(all="ignore"):  # a trial step may overflow, and is then shortened
                 return term(block)
 
@@ -98,11 +100,18 @@ class _Objective:
 
 
 def fit_glm(
-    loss: ek.Loss, blocks: list[Block], start: Floats, l2: float, in_units: bool, guess: Floats | None = None
+    loss: ek.Loss,
+    blocks: list[Block],
+    start: Floats,
+    l2: float,
+    in_units: bool,
+    guess: Floats | None = None,
+    is_late: Callable[[], bool] = bool,
 ) -> Floats:
     """Return (columns, outputs) coefficients. `start` holds the best intercepts, which are not penalised.
 
     A `guess` is the answer to a problem much like this one, as in the last round of EM. It is only improved.
+    The descent ends where it is once `is_late()`.
     """
     columns, width, rows = blocks[0].x.shape[1], len(start), sum(len(block.y) for block in blocks)
     coefficients = np.vstack([np.zeros((columns - 1, width)), start])
@@ -125,17 +134,25 @@ def fit_glm(
         # If adding a constant to all of a row's scores changes nothing, no step should be spent on it.
         centred = width > 1 and drift <= 1e-9 * pull
         if guess is not None:
-            return _descend(objective, guess, whole, max(period, 5), centred, _ROUGH * size)
-        return _descend(objective, coefficients, whole, period, centred, _TOLERANCE * size)
+            return _descend(objective, guess, whole, max(period, 5), centred, _ROUGH * size, is_late)
+        return _descend(objective, coefficients, whole, period, centred, _TOLERANCE * size, is_late)
 
 
 def _descend(
-    objective: _Objective, point: Floats, whole: bool, period: int, centred: bool, tolerance: float
+    objective: _Objective,
+    point: Floats,
+    whole: bool,
+    period: int,
+    centred: bool,
+    tolerance: float,
+    is_late: Callable[[], bool],
 ) -> Floats:
     value, gradient = objective.at(point)
     memory: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
     renewal = 0
     for step in range(_MAX_STEPS):
+        if step >= _FEWEST_STEPS and is_late():
+            break
         if step == renewal:
             solve = objective.solver(point, whole)
             renewal += period if point.shape[1] == 1 else max(period, step // 2, 2)

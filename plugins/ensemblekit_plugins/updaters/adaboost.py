@@ -44,8 +44,10 @@ class AdaBoost(Reweighting):
         z = state.normalise(weights)
 
         notes = {"error": error, "edge": edge, "alpha": alpha}
-        if answers.classes == 2 and type(self).reweigh is AdaBoost.reweigh:  # or the Z bound nothing
-            notes |= {"z": z, "bound": state.bound}
+        if type(self).reweigh is AdaBoost.reweigh:  # then the product of the Z is the exponential loss
+            notes |= {"train_loss": state.bound} | (
+                {"z": z, "bound": state.bound} if answers.classes == 2 else {}
+            )
         # A member that adds its confidence may be right on every row, yet leave the model unsure of them.
         perfect = error == 0 and (not self.needs_probabilities or state.bound < _SURE)
         stop = "a member made no mistakes" if perfect else None

@@ -30,6 +30,7 @@ class AdaBoostR2(ek.Updater[Weights]):
         return {"learning_rate": ek.Span(0.02, 1.5, log=True), "shape": ("linear", "square", "exponential")}
 
     def start(self, task: ek.Task) -> Weights:
+        task = attrs.evolve(task, job=task.job.tamed())  # a wild row would soon have all the weight
         return Weights(task, task.job.weights / task.job.weights.mean())
 
     def plan(self, state: Weights, round: int) -> Sequence[ek.Job]:

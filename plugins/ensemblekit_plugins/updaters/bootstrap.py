@@ -58,18 +58,20 @@ class Bootstrap(ek.Updater[ek.State]):
 
     def plan(self, state: ek.State, round: int) -> Sequence[ek.Job]:
         task, random = state.task, state.task.random(round)
-        counts = draw_rows(task.job, self.row_share, random, replace=self.replace, chances=state.tilt)
+        table = task.job.table
+        # Drawn one by one, a row's copies would seldom all be out of the bag.
+        copies = table.copies if self.out_of_bag and not self.balanced else None
+        counts = draw_rows(
+            task.job, self.row_share, random, replace=self.replace, chances=state.tilt, together=copies
+        )
         drawn = np.flatnonzero(counts)
         # A row drawn twice is not copied: it weighs twice as much.
         weights = task.job.weights * counts
         weights *= len(drawn) / weights.sum()
-        left_out, groups = None, task.job.table.groups
-        # Balancing thins a drawn group, whose other rows are then not unseen.
-        if self.out_of_bag and len(
-            spare := np.flatnonzero(counts == 0 if groups is None else ~np.isin(groups, groups[drawn]))
-        ):
-            left_out = spare, task.job.table.take(spare)
-        columns = draw_columns(task.job.table, self.column_share, random)
+        left_out = None
+        if self.out_of_bag and len(spare := _unseen(table, counts > 0)):
+            left_out = spare, table.take(spare)
+        columns = draw_columns(table, self.column_share, random)
         return [task.member_job(round, weights=weights, rows=drawn, columns=columns, left_out=left_out)]
 
     def on_partition(self, partitions: int) -> "Bootstrap | None":
@@ -79,3 +81,11 @@ class Bootstrap(ek.Updater[ek.State]):
 
     def diagnose(self, model: ek.EnsembleModel, rows: ek.Rows) -> ek.Tables:
         return bagging_tables(model, rows)
+
+
+def _unseen(table: ek.Table, drawn: ek.Mask) -> ek.Ints:
+    """Return the rows that were not drawn, and of whose group or copies none was."""
+    seen = drawn
+    for codes in (table.groups, table.copies):
+        seen = seen if codes is None else seen | np.isin(codes, codes[drawn])
+    return np.flatnonzero(~seen)

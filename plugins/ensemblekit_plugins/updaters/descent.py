@@ -9,6 +9,9 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Array, Floats
+from ensemblekit_plugins.numeric.calibration import rising_curve
+
+_NEAR_TIE = 0.01  # of the mean residual
 
 
 @attrs.define(eq=False)
@@ -20,6 +23,7 @@ class Scores(ek.State):
     pairs: Floats  # (width, rows, 2): weighted gradients and Hessians
     step_limit: float
     curved: bool = True  # the Hessians can be trusted to size a step
+    kinked: bool = False  # the loss turns sharply at the target, as a quantile's does
 
     @property
     def scores(self) -> Floats:
@@ -32,6 +36,10 @@ class Scores(ek.State):
         mean = self.loss.differentiate(self.y, self.scores, weights, self.pairs)
         if not self.curved:
             self.pairs[:, :, 1] = self.weights
+        if self.kinked:
+            # Shrunken steps bring a score ever nearer to its target, but its slope stays whole until it ties.
+            misses = np.abs(self.y - self.by_output[0])
+            self.pairs[0, misses < _NEAR_TIE * misses[:: 1 + len(misses) // 1000].mean(), 0] = 0
         if not math.isfinite(mean):
             name = ek.name_of(self.loss)
             raise ek.EnsembleKitError(
@@ -64,7 +72,7 @@ class Descent(ek.Updater[Scores]):
         return "regression"
 
     def begin(self, task: ek.Task, tilt: Floats | None = None, precision: type = np.float64) -> Scores:
-        job, loss = task.job, task.recipe.loss
+        job, loss = task.job.tamed(), task.recipe.loss
         assert loss is not None and not isinstance(job.target, ek.Gradients)
         y: Array = job.target.values
         width = job.target.outputs if job.target.outputs > 2 else 1
@@ -87,9 +95,44 @@ class Descent(ek.Updater[Scores]):
         return ek.Round((ek.Member(member.model, weight),), notes={"train_loss": state.differentiate()})
 
     def replay(self, state: Scores, round: int, members: Sequence[ek.Member]) -> ek.Round:
-        return self.add(state, ek.Fitted(state.task.job, members[0].model), members[0].weight)
+        verdict = self.add(state, ek.Fitted(state.task.job, members[0].model), members[0].weight)
+        return attrs.evolve(verdict, members=tuple(members))
 
 
 def is_constrained(recipe: ek.Recipe) -> bool:
     kind = recipe.updater.member_kind(recipe.kind)
     return any(learner.abilities(kind).monotone for learner in recipe.learners)
+
+
+def is_curved(state: Scores) -> bool:
+    """Say whether Newton steps are safe, judging by a sample of the rows at the start."""
+    some = slice(None, None, 1 + len(state.y) // 2000)
+    gradient, hessian = state.pairs[:, some].T / state.weights[some, None]
+    if not (hessian > 1e-6 * np.abs(gradient) / state.step_limit).mean() > 0.999:
+        return False
+    if not state.loss.in_units(state.y):
+        return True
+    # In the target's own units, no row's step should pass its residual by much.
+    reach = 2 * np.abs(state.y[some, None] - state.by_output[:, some].T)
+    return bool((np.abs(gradient) <= hessian * reach).all() and hessian.mean() > 1e-2)
+
+
+def with_best_leaves(state: Scores, member: ek.Fitted) -> ek.Fitted | None:
+    """Give each leaf of a tree the value that lowers the loss most. Return None for any other member.
+
+    One step for all the leaves would be zero wherever most targets tie with their scores.
+    """
+    trees, leaves = member.trees, member.leaves
+    if trees is None or not trees.is_single or len(trees.base) > 1:
+        return None
+    if leaves is None:
+        numbered = trees.with_values(np.arange(len(trees.nodes), dtype=float)[:, None])
+        leaves = numbered.predict(member.job.table).T.astype(np.int32)
+    values = state.loss.leaf_values(state.y, state.scores, state.weights, leaves[0], len(trees.nodes))
+    if is_constrained(state.task.recipe):  # a rising function of the tree's own values keeps its constraints
+        weights = np.asarray(np.bincount(leaves[0], state.weights, len(values)), float)
+        own, reached = trees.values[:, 0], weights > 0
+        unit = np.abs(values).max() or 1.0
+        values = unit * np.interp(own, *rising_curve(own[reached], values[reached] / unit, weights[reached]))
+    values = values.clip(-state.step_limit, state.step_limit)
+    return ek.Fitted(member.job, trees.with_values(values[:, None]), leaves)

@@ -9,7 +9,7 @@ import numpy as np
 import ensemblekit as ek
 from ensemblekit_plugins.checks import check_balanced
 from ensemblekit_plugins.losses.classification import Log
-from ensemblekit_plugins.updaters.descent import Descent, Scores, is_constrained
+from ensemblekit_plugins.updaters.descent import Descent, Scores, is_constrained, is_curved, with_best_leaves
 from ensemblekit_plugins.updaters.sampling import balancing_chances, draw_columns, draw_rows
 
 
@@ -41,8 +41,8 @@ class Gradient(Descent):
         precision = np.float32 if task.recipe.kind == "classification" else np.float64
         state = self.begin(task, balancing_chances(task.job) if self.balanced else None, precision)
         state.step_limit = self.max_step or state.step_limit
-        if not _is_curved(state):
-            state.curved = False
+        if not is_curved(state):
+            state.curved, state.kinked = False, state.loss.in_units(state.y)
             state.differentiate()
         return state
 
@@ -60,7 +60,10 @@ class Gradient(Descent):
         # As classes become sure their Hessians vanish, but not their steps, which few rows cannot support.
         l2 = min(1.0, 1000 / len(state.y)) if self.damped and task.recipe.kind == "classification" else 0.0
         target = ek.Gradients(pairs, state.step_limit if state.curved else np.inf, l2)
-        return [task.member_job(round, target=target, rows=rows, columns=columns)]
+        jobs = [task.member_job(round, target=target, rows=rows, columns=columns)]
+        if not round and state.curved and (excess := _excess_of_wild_rows(state)) is not None:
+            jobs.append(task.member_job(round, 1, target=excess))
+        return jobs
 
     def update(self, state: Scores, fitted: Sequence[ek.Fitted]) -> ek.Round:
         member, step = fitted[0], 1.0
@@ -68,41 +71,42 @@ class Gradient(Descent):
             member = ek.Fitted(state.task.job, member.model)
         if not state.curved:
             member, step = _search(state, member)
-        return self.add(state, member, self.rate(state) * step)
+        verdict = self.add(state, member, self.rate(state) * step)
+        local = [ek.Member(each.model) for each in fitted[1:] if _is_local(each)]
+        return attrs.evolve(verdict, members=(*verdict.members, *local)) if local else verdict
 
     def rate(self, state: Scores) -> float:
         return self.learning_rate
 
 
-def _is_curved(state: Scores) -> bool:
-    """Say whether Newton steps are safe, judging by a sample of the rows at the start."""
-    some = slice(None, None, 1 + len(state.y) // 2000)
-    gradient, hessian = state.pairs[:, some].T / state.weights[some, None]
-    if not (hessian > 1e-6 * np.abs(gradient) / state.step_limit).mean() > 0.999:
-        return False
-    if not state.loss.in_units(state.y):
-        return True
-    # In the target's own units, no row's step should pass its residual by much.
-    reach = 2 * np.abs(state.y[some, None] - state.by_output[:, some].T)
-    return bool((np.abs(gradient) <= hessian * reach).all() and hessian.mean() > 1e-2)
+def _excess_of_wild_rows(state: Scores) -> ek.Gradients | None:
+    """Return the part of the derivatives that capping wild targets has removed.
+
+    Round after round, it would ripple out over all the rows. So one member of its own takes it, in a whole
+    step, and the scores that the others see leave that member out.
+    """
+    target = state.task.job.target
+    if not isinstance(target, ek.Numbers) or target.capped is None:
+        return None
+    excess = state.loss.gradient(target.values, state.scores) - state.loss.gradient(state.y, state.scores)
+    pairs = np.stack([excess * state.weights, state.pairs[0, :, 1]], axis=1)
+    return ek.Gradients(pairs[None], state.loss.step_limit(target.values)) if excess.any() else None
+
+
+def _is_local(member: ek.Fitted) -> bool:
+    """Say whether a member leaves nearly all the rows as they are."""
+    moves = np.abs(member.outputs())
+    return bool((moves > 1e-6 * moves.max()).mean() <= 0.05)
 
 
 def _search(state: Scores, member: ek.Fitted) -> tuple[ek.Fitted, float]:
-    """Size the step by the loss itself: leaf by leaf for a tree, unless that could break a constraint."""
-    trees, constrained = member.trees, is_constrained(state.task.recipe)
-    if trees is None or not trees.is_single or len(trees.base) > 1 or constrained:
-        direction = ek.flat(member.outputs())
-        step = state.loss.step(state.y, state.scores, direction, state.weights)
-        most = state.step_limit / max(float(np.abs(direction).max()), 1e-200)
-        return member, min(max(step, 0.0 if constrained else -most), most)
-    leaves = member.leaves
-    if leaves is None:
-        numbered = trees.with_values(np.arange(len(trees.nodes), dtype=float)[:, None])
-        leaves = numbered.predict(member.job.table).T.astype(np.int32)
-    values = state.loss.leaf_values(state.y, state.scores, state.weights, leaves[0], len(trees.nodes))
-    return ek.Fitted(
-        member.job, trees.with_values(values.clip(-state.step_limit, state.step_limit)[:, None]), leaves
-    ), 1.0
+    """Size the step by the loss itself: leaf by leaf for a tree, and otherwise as a whole."""
+    if (refitted := with_best_leaves(state, member)) is not None:
+        return refitted, 1.0
+    direction = ek.flat(member.outputs())
+    step = state.loss.step(state.y, state.scores, direction, state.weights)
+    most = state.step_limit / max(float(np.abs(direction).max()), 1e-200)
+    return member, min(max(step, 0.0 if is_constrained(state.task.recipe) else -most), most)
 
 
 @attrs.frozen(kw_only=True)

@@ -7,17 +7,24 @@ from ensemblekit import Floats, Ints
 
 
 def draw_rows(
-    rows: ek.Rows, share: float, random: np.random.Generator, *, replace: bool, chances: Floats | None = None
+    rows: ek.Rows,
+    share: float,
+    random: np.random.Generator,
+    *,
+    replace: bool,
+    chances: Floats | None = None,
+    together: Ints | None = None,
 ) -> Ints:
-    """Return how often each row is drawn. A group is drawn whole.
+    """Return how often each row is drawn. A group is drawn whole; without groups, so are rows that share a
+    code in `together`.
 
     `chances` gives each class its own share of `share`. Classes are then drawn one by one, so that none is
     left out by luck, and a group's rows are thinned after it is drawn.
     """
-    groups = rows.table.groups
+    groups = together if rows.table.groups is None else rows.table.groups
     if groups is not None:
-        distinct, unit = np.unique(groups, return_inverse=True)
-        counts = _draw(len(distinct), share, random, replace)[unit]
+        unit = np.cumsum(np.bincount(groups) > 0) - 1
+        counts: Ints = _draw(int(unit[-1]) + 1, share, random, replace)[unit[groups]]
     elif chances is None:
         return _draw(len(rows), share, random, replace)
     else:

@@ -9,7 +9,7 @@ import numpy as np
 import ensemblekit as ek
 from ensemblekit import Floats
 from ensemblekit_plugins.numeric.classes import whole_vote
-from ensemblekit_plugins.updaters.descent import Descent, Scores, is_constrained
+from ensemblekit_plugins.updaters.descent import Descent, Scores, is_constrained, is_curved, with_best_leaves
 
 
 @attrs.frozen(kw_only=True)
@@ -35,7 +35,7 @@ class Stagewise(Descent):
 
     def start(self, task: ek.Task) -> Scores:
         state = self.begin(task)
-        state.curved = False
+        state.curved, state.kinked = False, state.loss.in_units(state.y) and not is_curved(state)
         state.differentiate()
         return state
 
@@ -57,6 +57,8 @@ class Stagewise(Descent):
     def update(self, state: Scores, fitted: Sequence[ek.Fitted]) -> ek.Round:
         loss, y, scores, weights = state.loss, state.y, state.scores, state.weights
         trials: list[tuple[float, int, float]] = []
+        if state.kinked:
+            fitted = [with_best_leaves(state, member) or member for member in fitted]
         for member in fitted:
             direction = ek.flat(member.outputs(self.contribution))
             step = loss.step(y, scores, direction, weights)

@@ -14,7 +14,7 @@ import ensemblekit as ek
 from ensemblekit import Floats, Ints
 from ensemblekit_plugins.checks import require_probabilities
 from ensemblekit_plugins.combiners.held_out import truth_of
-from ensemblekit_plugins.combiners.rejection import Rejection, Sieve
+from ensemblekit_plugins.combiners.rejection import Rejection, Sieve, balanced
 from ensemblekit_plugins.numeric.calibration import evidence_of, fit_sigmoid, floor_of
 
 
@@ -99,9 +99,7 @@ class ViolaJones(ek.Updater[Survivors]):
 
     def plan(self, state: Survivors, round: int) -> Sequence[ek.Job]:
         job, goal = state.task.member_job(round, rows=state.training), self._goal(state)
-        assert isinstance(job.target, ek.Classes)
-        weights = job.weights * job.target.balancing(job.weights)[job.target.values]
-        return [attrs.evolve(job, weights=weights / weights.mean(), validation=goal.rows, callbacks=(goal,))]
+        return [attrs.evolve(balanced(job), validation=goal.rows, callbacks=(goal,))]
 
     def update(self, state: Survivors, fitted: Sequence[ek.Fitted]) -> ek.Round:
         model, goal = fitted[0].model, self._goal(state)

@@ -1,7 +1,6 @@
 """The options, the schedule of steps, and the choice of a checkpoint."""
 
 import math
-import time
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -53,6 +52,7 @@ class Mlp(ek.Learner):
         }
 
     def fit(self, job: ek.Job) -> Network:
+        job = job.tamed()
         inputs, binary = fit_inputs(job.table.matrix())
         targets, x = Targets.of(job), map_rows(inputs.encode, job.table, inputs.width)
         centre = x.mean(axis=0, dtype=float).astype(np.float32)
@@ -71,7 +71,7 @@ class Mlp(ek.Learner):
                 share = (step - 0.5) / steps
                 rate = self.learning_rate * min(share / 0.05, (1 - share) / 0.95)
                 trainer.step(batch, targets.wanted(rows), rate, self.decay * smallness**0.5)
-                late = job.deadline is not None and time.time() > job.deadline
+                late = job.is_late()
                 if late or step in _FIRST_CHECKS or step * _CHECKS % steps < _CHECKS:
                     yield step, trainer.layers(centre)
                 if late:
@@ -116,7 +116,7 @@ def _best(
     patience: float,
 ) -> tuple[int, Layers]:
     """Return the checkpoint of least loss; for classes, with its scores made as sharp as suits those rows."""
-    validation = validation.take(sample_rows(len(validation)))
+    validation = validation.take(sample_rows(len(validation))).tamed()
     assert not isinstance(validation.target, ek.Gradients)
     x, y = inputs.encode(validation.table.matrix()), np.asarray(validation.target.values)
 

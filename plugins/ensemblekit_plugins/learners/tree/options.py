@@ -1,6 +1,7 @@
 """The `tree` and `stump` learners, and what their options mean."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import attrs
@@ -56,6 +57,9 @@ class Tree(ek.Learner):
 
     def abilities(self, kind: ek.Kind) -> ek.Abilities:
         return ek.Abilities(gaps=True, categories=True, gradients=True, monotone=self.monotone)
+
+    def needs(self) -> Sequence[ek.Feature]:
+        return [*super().needs(), *map(ek.Feature, self.monotone)]
 
     def check(self, kind: ek.Kind) -> None:
         super().check(kind)

@@ -98,6 +98,9 @@ class Workspace:
                     f"Column `{name}` holds categories, which have no order to be monotone in."
                 )
             direction[constrained] = sign
+            # A date's month and weekday come round again, so no step in them could keep to one direction.
+            position[[j for j in constrained if table.store.features[j].name != name]] = -1
+        seen = seen[position[seen] >= 0]
         self.tried = tree.columns_tried(len(seen), self.kind in (layout.TWO_CLASSES, MANY_CLASSES))
 
         plan, keeps_histograms = self._lay_out(table)
@@ -132,7 +135,7 @@ class Workspace:
             "allowed": len(seen),
             "tried": self.tried,
             "bins": self.layout_bins,
-            "direct_below": self.layout_bins * (1 if self.width == 2 else 8) // (3 * self.tried),
+            "direct_below": self.layout_bins * (1 if self.width == 2 else 8) // (3 * max(self.tried, 1)),
             "min_weight": tree.min_hessian,
         }
         self.rules[list(rules)] = tuple(rules.values())

@@ -1,0 +1,41 @@
+"""Whether a date's month and day hold a season, or would only stand in for a trend.
+
+Within one year the month rises with time, so a model can take either for the trend. If it takes the month,
+it predicts next January at last January's level. Without the month, it predicts this December's.
+"""
+
+import numpy as np
+
+from ensemblekit.arrays import Floats, Ints
+from ensemblekit.data.rules import DAY
+from ensemblekit.targets import Classes, Numbers
+
+_TREND = 1.25  # the change over a cycle, as a multiple of that from one period to the next
+_MOST_CLASSES = 8
+
+
+def misleading_parts(seconds: Floats, target: Classes | Numbers) -> tuple[str, ...]:
+    """Return the parts of a date over whose cycle the target drifts more than it swings within one."""
+    known = ~np.isnan(seconds)
+    days = (seconds[known] // DAY).astype("datetime64[D]")
+    months = days.astype("datetime64[M]")
+    if isinstance(target, Classes):
+        common = np.argsort(-np.bincount(target.values), kind="stable")[:_MOST_CLASSES]
+        series = (target.values[known] == common[:, None]).astype(float)
+    else:
+        series = target.tamed().values[known][None]
+        series = series / (np.abs(series).max() or 1)
+    month, day = months.astype(np.int64), (days - months).astype(np.int64)
+    cycles = {"month": (month, 12), "day": (month * 31 + day, 31)}
+    return tuple(part for part, (periods, cycle) in cycles.items() if _misleads(periods, cycle, series))
+
+
+def _misleads(periods: Ints, cycle: int, series: Floats) -> bool:
+    """Say whether the last period is a clearly better guess than the same period of the last cycle."""
+    periods, place, rows = np.unique(periods, return_inverse=True, return_counts=True)
+    means = np.stack([np.bincount(place, each) / rows for each in series], axis=1)
+    _, now, before = np.intersect1d(periods, periods + cycle, return_indices=True)
+    if not len(now):  # no month, or day, has come round again, so it says nothing that the date does not
+        return len(periods) > 1
+    over_a_cycle, from_the_last = means[now] - means[before], np.diff(means, axis=0)
+    return bool(np.square(over_a_cycle).mean() > _TREND**2 * np.square(from_the_last).mean())
