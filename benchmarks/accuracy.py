@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 
 import catboost
 import lightgbm
@@ -10,6 +11,8 @@ import tables
 import xgboost
 
 import ensemblekit as ek
+
+MOST_ROWS = 20_000  # to train on
 
 
 def ours(spec, split):
@@ -42,13 +45,13 @@ LIBRARIES = {
     ).fit(split.X, split.y),
 }
 
-if __name__ == "__main__":
-    for warm_up in ("segment", "abalone", "credit_g"):
-        ours("auto", tables.load(warm_up))
+
+def compare(names):
     ratios, seconds = {name: [] for name in LIBRARIES}, dict.fromkeys(LIBRARIES, 0.0)
     measure.print_header("Table", "CatBoost's loss", *list(LIBRARIES)[1:])
-    for table in tables.real_names(most_rows=70_000):
+    for table in tables.real_names(names):
         split, losses = tables.load(table), {}
+        split.X, split.y = split.X.iloc[:MOST_ROWS], split.y[:MOST_ROWS]
         for name, fit in LIBRARIES.items():
             start = time.perf_counter()
             model = fit(split)
@@ -74,3 +77,11 @@ if __name__ == "__main__":
         f"{seconds['CatBoost']:.0f} s",
         *(f"{seconds[name] / seconds['CatBoost']:.2f}" for name in others),
     )
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", ek.DataWarning)
+    for warm_up in ("segment", "abalone", "credit_g"):
+        ours("auto", tables.load(warm_up))
+    compare(tables.UNSEEN)
+    compare(tables.TUNED_ON)

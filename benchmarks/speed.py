@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 import measure
 
-SECTIONS = ["boosting", "classic", "overheads", "scaling"]
+SECTIONS = ["boosting", "classic", "overheads", "screening", "scaling"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

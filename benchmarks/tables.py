@@ -10,6 +10,14 @@ import pandas as pd
 
 REAL = Path(__file__).resolve().parents[2] / "shared" / "data"
 EXPOSURES = {"car_insurance_claims": "exposure", "fremtpl2_freq": "Exposure"}
+# The recipe of `auto` was chosen on the first list. It had met none of the second.
+TUNED_ON = """letter satimage pendigits optdigits segment vowel spambase adult bank_marketing credit_g
+    mammography california_housing abalone bike_sharing_hourly car_insurance_claims""".split()  # noqa: SIM905
+UNSEEN = """amazon_access heloc credit_default give_me_credit diabetes_readmission online_shoppers
+    airline_satisfaction coupon hr_job_change telco_churn hotel_cancellation lending_club polish_bankruptcy
+    king_county_houses miami_housing wine_quality concrete protein cps_wages medical_charges
+    student_dropout""".split()  # noqa: SIM905
+LARGE = ["fremtpl2_freq", "covertype_binary"]
 
 
 @dataclass
@@ -27,9 +35,9 @@ class Split:
         return float(-np.log(outputs[np.arange(len(outputs)), self.y_test].clip(1e-15)).mean())
 
 
-def real_names(most_rows=None):
-    index = json.loads((REAL / "index.json").read_text()) if REAL.is_dir() else {}
-    return [name for name, facts in index.items() if most_rows is None or facts["rows"] <= most_rows]
+def real_names(names=(*TUNED_ON, *LARGE)):
+    """Return these real tables' names, or none if the tables are not at hand."""
+    return list(names) if REAL.is_dir() else []
 
 
 def load(name):

@@ -53,7 +53,7 @@ from ensemblekit.threads import parallel_map, raise_if_cancelled, thread_budget
 from ensemblekit.training import train
 from ensemblekit.trees import Trees
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Abilities",
     "Accumulator",

@@ -113,6 +113,7 @@ def read_partitioned(
     ]  # those count witnesses
     cautions += [f"Set aside {counted(read - rows, 'row')} with no target or no weight."] * (rows < read)
     spec = _with_enough_rounds(spec, schema.kind, len(blocks))
+    cautions += [caution for each in tallies for caution in each.cautions][:3]
     cautions += _unused(spec, schema.kind, len(blocks))
     remark = (
         f"Shuffled the rows into {counted(len(blocks), 'partition')} of about {rows // len(blocks):,}. "

@@ -15,6 +15,7 @@ from ensemblekit.data import Dataset, Schema
 from ensemblekit.data.columns import coded
 from ensemblekit.data.options import ROLES
 from ensemblekit.data.rules import category_of
+from ensemblekit.data.screening import screened_partition
 from ensemblekit.data.sketch import digest_of_rows
 from ensemblekit.fitting import baseline_of, rows_of, target_range
 from ensemblekit.job import derive_seed
@@ -33,6 +34,7 @@ class Tally:
     target_range: tuple[float, float]
     fingerprint: int
     digest: int  # of all that a fit reads
+    cautions: tuple[str, ...]
 
 
 def deal(client: Any, frame: Any, schema: Schema, seed: int) -> list[tuple[Any, Tally]]:
@@ -57,8 +59,10 @@ def dataset_of(block: Block, schema: Schema) -> Dataset:
     store.fingerprint = schema.fingerprint
     target = target_of(block["target"], schema)
     origin = block["origin"]
-    return Dataset(
-        schema, Table(store), target, block.get("weight"), (), None, lambda row: place_of(origin[row])
+    return screened_partition(
+        Dataset(
+            schema, Table(store), target, block.get("weight"), (), None, lambda row: place_of(origin[row])
+        )
     )
 
 
@@ -129,5 +133,11 @@ def _tally(block: Block, schema: Schema) -> Tally | None:
     baseline = baseline_of(rows_of(dataset))
     digest = digest_of_rows(dataset.hashes(), dataset.table.store, dataset.weights)
     return Tally(
-        rows, float(weights.sum()), baseline, target_range(dataset), digest_of(dataset), int(digest, 16)
+        rows,
+        float(weights.sum()),
+        baseline,
+        target_range(dataset),
+        digest_of(dataset),
+        int(digest, 16),
+        dataset.cautions,
     )

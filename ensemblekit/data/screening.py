@@ -1,5 +1,7 @@
 """Looking over training rows for what would mislead a fit: copies, counts, wild targets and rounding."""
 
+from functools import cache
+
 import attrs
 import numpy as np
 
@@ -35,6 +37,15 @@ def screened(dataset: Dataset) -> Dataset:
     if len(np.unique(sample)) < (1 - _MANY_RECUR) * len(sample):
         dataset = with_copies(dataset)
     return _without_rounding(_with_caps(dataset))
+
+
+def screened_partition(dataset: Dataset) -> Dataset:
+    """As `screened`, for a part of a table, which is looked over again for each member that uses it."""
+    store = dataset.table.store
+    search = cache(lambda: CopySearch(store, dataset.target, dataset.hashes())())
+    guarded = store.but(copies=search)
+    guarded.fingerprint = store.fingerprint
+    return _with_caps(attrs.evolve(dataset, table=Table(guarded)))
 
 
 def with_copies(dataset: Dataset) -> Dataset:

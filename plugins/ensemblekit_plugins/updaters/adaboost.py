@@ -38,13 +38,17 @@ class AdaBoost(Reweighting):
         state.votes += alpha
 
         # 3. Rows that it gets wrong gain weight, and the others lose it.
-        weights = self.reweigh(state, answers.margins(alpha * self.class_scores(answers.distinct)))
+        scores = alpha * self.class_scores(answers.distinct)
+        weights = self.reweigh(state, answers.margins(scores))
 
         # 4. The weights are divided by their mean, Z.
         z = state.normalise(weights)
 
         notes = {"error": error, "edge": edge, "alpha": alpha}
-        if type(self).reweigh is AdaBoost.reweigh:  # then the product of the Z is the exponential loss
+        if self.needs_probabilities and answers.classes > 2:
+            # Here the exponential loss can fall while a wrong class overtakes the right one.
+            notes["train_loss"] = state.log_loss_after(answers, scores)
+        elif type(self).reweigh is AdaBoost.reweigh:  # then the product of the Z is the exponential loss
             notes |= {"train_loss": state.bound} | (
                 {"z": z, "bound": state.bound} if answers.classes == 2 else {}
             )

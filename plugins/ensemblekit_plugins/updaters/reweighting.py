@@ -16,6 +16,7 @@ from ensemblekit_plugins.numeric.classes import whole_vote
 from ensemblekit_plugins.updaters.sampling import balancing_chances, draw_rows
 
 _LIGHTEST = 1e-150  # no weight reaches zero, so every row can come back
+_WATCHED_ROWS = 2048
 _WIDEST = 300.0  # of margins, so that no product of a weight and an exponential overflows or vanishes
 
 
@@ -80,6 +81,7 @@ class Weights(ek.State):
     bound: float = 1.0  # the product of the Z
     votes: float = 0.0
     _totals: Floats | float = 0.0
+    _watched_scores: Floats | float = 0.0
 
     def answers_of(self, member: ek.Fitted) -> Answers:
         job = self.task.job
@@ -92,6 +94,15 @@ class Weights(ek.State):
         """Add a round's margins to those given before, and return each row's total."""
         self._totals = totals = self._totals + np.asarray(margins)
         return totals
+
+    def log_loss_after(self, answers: Answers, scores: Floats) -> float:
+        """Add a round's class scores to those given before, and return the log loss of evenly spaced rows."""
+        watched = slice(None, None, -(-len(self.weights) // _WATCHED_ROWS))
+        answer, label = np.divmod(answers.cells[watched], answers.classes)
+        self._watched_scores = totals = self._watched_scores + scores[answer]
+        behind = totals - totals.max(axis=1, keepdims=True)
+        losses = np.log(np.exp(behind).sum(axis=1)) - behind[np.arange(len(label)), label]
+        return float(np.average(losses, weights=self.first[watched] + _LIGHTEST))
 
     def normalise(self, weights: Floats) -> float:
         """Keep these weights, divided in place by their mean, and return that mean."""
