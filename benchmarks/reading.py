@@ -20,7 +20,7 @@ import numpy as np
 
 from ensemblekit.data import DataOptions, Drift, read_training, write_table
 from ensemblekit.data.sources import open_source
-from ensemblekit.targets import KINDS
+from ensemblekit.table.targets import KINDS
 
 OPTIONS = DataOptions(target="y")
 

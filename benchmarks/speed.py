@@ -24,7 +24,7 @@ if __name__ == "__main__":
             "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
         }
 
-    from ensemblekit.threads import default_threads
+    from ensemblekit.base.threads import default_threads
 
     versions = ", ".join(
         f"{name} {version(name)}" for name in ("numba", "lightgbm", "catboost", "scikit-learn")

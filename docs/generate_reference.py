@@ -7,10 +7,10 @@ from pathlib import Path
 import attrs
 
 import ensemblekit as ek
-from ensemblekit import registry
 from ensemblekit.data import DataOptions
-from ensemblekit.options.annotations import option_docs, summary_of
-from ensemblekit.options.building import options_of
+from ensemblekit.parts import registry
+from ensemblekit.parts.options.annotations import option_docs, summary_of
+from ensemblekit.parts.options.building import options_of
 from ensemblekit.spec.plain import to_plain
 
 INTRODUCTION = """\

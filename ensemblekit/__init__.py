@@ -3,11 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from ensemblekit.arrays import Array, Floats, Ints, Mask, softmax
-from ensemblekit.caching import cached_property
-from ensemblekit.ensemble import Ensemble
-from ensemblekit.ensemble_model import EnsembleModel
-from ensemblekit.errors import (
+from ensemblekit.base.arrays import Array, Floats, Ints, Mask, softmax
+from ensemblekit.base.caching import cached_property
+from ensemblekit.base.errors import (
     DataError,
     DataWarning,
     EnsembleKitError,
@@ -18,15 +16,21 @@ from ensemblekit.errors import (
     import_extra,
     suggest,
 )
-from ensemblekit.filling import fit_filler
-from ensemblekit.fitting import fit
-from ensemblekit.folds import hold_out, k_folds
-from ensemblekit.hooks import hookimpl
-from ensemblekit.job import Fitted, HeldOut, Job, Rows, derive_seed, equal_weights, is_unweighted
-from ensemblekit.model import TrainedModel
-from ensemblekit.monitor import EarlyStopping, Progress
-from ensemblekit.pairing import check_target
+from ensemblekit.base.stored import Stored, transient
+from ensemblekit.base.threads import parallel_map, raise_if_cancelled, thread_budget
+from ensemblekit.base.version import __version__
+from ensemblekit.engine.backend import Backend, provide_backend
+from ensemblekit.engine.ensemble import Ensemble
+from ensemblekit.engine.ensemble_model import EnsembleModel
+from ensemblekit.engine.folds import hold_out, k_folds
+from ensemblekit.engine.imputation import fit_filler
+from ensemblekit.engine.monitor import EarlyStopping
+from ensemblekit.engine.pairing import check_target
+from ensemblekit.engine.training import train
+from ensemblekit.model.trained import TrainedModel
 from ensemblekit.parts.combiner import Accumulator, Combiner
+from ensemblekit.parts.hooks import hookimpl
+from ensemblekit.parts.job import Fitted, HeldOut, Job, derive_seed
 from ensemblekit.parts.learner import Abilities, Encoder, Learner, Model, Tables, Transform
 from ensemblekit.parts.loss import Loss, flat
 from ensemblekit.parts.metric import Metric, Outcome
@@ -41,19 +45,18 @@ from ensemblekit.parts.part import (
     Share,
     Span,
 )
+from ensemblekit.parts.progress import Progress
 from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.record import Member, Record, Round
+from ensemblekit.parts.registry import create, name_of, register, unregister
 from ensemblekit.parts.updater import State, Updater
-from ensemblekit.registry import create, name_of, register, unregister
 from ensemblekit.spec import Spec, as_spec
-from ensemblekit.stored import Stored, transient
-from ensemblekit.table import Feature, Table
-from ensemblekit.targets import Classes, Gradients, Kind, Numbers
-from ensemblekit.threads import parallel_map, raise_if_cancelled, thread_budget
-from ensemblekit.training import train
+from ensemblekit.table.columns import Feature, Table
+from ensemblekit.table.rows import Rows, equal_weights, is_unweighted
+from ensemblekit.table.targets import Classes, Gradients, Kind, Numbers
 from ensemblekit.trees import Trees
+from ensemblekit.workflows.fitting import fit
 
-__version__ = "0.3.0"
 __all__ = [
     "Abilities",
     "Accumulator",
@@ -163,20 +166,20 @@ __all__ = [
 
 # Names that are imported on first use, and their modules. No module may share a name with an entry.
 _LAZY = {
-    "Checkpoint": "ensemblekit.checkpoint",
-    "Comparison": "ensemblekit.comparing",
-    "compare": "ensemblekit.comparing",
-    "Trial": "ensemblekit.tuning",
-    "Tuning": "ensemblekit.tuning",
-    "tune": "ensemblekit.tuning",
-    "Evaluation": "ensemblekit.evaluation",
-    "cross_validate": "ensemblekit.evaluation",
-    "evaluate": "ensemblekit.evaluation",
-    "export": "ensemblekit.onnx",
-    "load": "ensemblekit.model_file",
-    "trusted_types": "ensemblekit.model_file",
-    "predict": "ensemblekit.predicting",
-    "predict_batches": "ensemblekit.predicting",
+    "Checkpoint": "ensemblekit.workflows.checkpoint",
+    "Comparison": "ensemblekit.workflows.comparing",
+    "compare": "ensemblekit.workflows.comparing",
+    "Trial": "ensemblekit.workflows.tuning",
+    "Tuning": "ensemblekit.workflows.tuning",
+    "tune": "ensemblekit.workflows.tuning",
+    "Evaluation": "ensemblekit.workflows.evaluation",
+    "cross_validate": "ensemblekit.workflows.evaluation",
+    "evaluate": "ensemblekit.workflows.evaluation",
+    "export": "ensemblekit.exporting.onnx",
+    "load": "ensemblekit.model.file",
+    "trusted_types": "ensemblekit.model.file",
+    "predict": "ensemblekit.workflows.predicting",
+    "predict_batches": "ensemblekit.workflows.predicting",
     "Dependence": "ensemblekit.explain.dependence",
     "partial_dependence": "ensemblekit.explain.dependence",
     "Shap": "ensemblekit.explain.shapley",
@@ -188,20 +191,29 @@ _LAZY = {
     "report": "ensemblekit.reporting.page",
 }
 
+
+def _dask_backend() -> Backend:
+    from ensemblekit.cluster import dask_backend
+
+    return dask_backend
+
+
+provide_backend(_dask_backend)
+
 if TYPE_CHECKING:
-    from ensemblekit.checkpoint import Checkpoint
-    from ensemblekit.comparing import Comparison, compare
-    from ensemblekit.evaluation import Evaluation, cross_validate, evaluate
     from ensemblekit.explain.dependence import Dependence, partial_dependence
     from ensemblekit.explain.importance import gain_importance, permutation_importance
     from ensemblekit.explain.shapley import Shap, shap
     from ensemblekit.explain.structure import describe
-    from ensemblekit.model_file import load, trusted_types
-    from ensemblekit.onnx import export
-    from ensemblekit.predicting import predict, predict_batches
+    from ensemblekit.exporting.onnx import export
+    from ensemblekit.model.file import load, trusted_types
     from ensemblekit.reporting.page import report
     from ensemblekit.reporting.tables import diagnose
-    from ensemblekit.tuning import Trial, Tuning, tune
+    from ensemblekit.workflows.checkpoint import Checkpoint
+    from ensemblekit.workflows.comparing import Comparison, compare
+    from ensemblekit.workflows.evaluation import Evaluation, cross_validate, evaluate
+    from ensemblekit.workflows.predicting import predict, predict_batches
+    from ensemblekit.workflows.tuning import Trial, Tuning, tune
 else:
 
     def __getattr__(name):

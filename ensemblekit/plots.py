@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ensemblekit.errors import EnsembleKitError
+from ensemblekit.base.errors import EnsembleKitError
 from ensemblekit.explain.dependence import partial_dependence
-from ensemblekit.explain.study import Study
-from ensemblekit.predicting import as_model
+from ensemblekit.explain.explanation_data import ExplanationData
 from ensemblekit.reporting import answers, effects, tables
 from ensemblekit.reporting import boundary as regions
+from ensemblekit.workflows.predicting import as_model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,32 +21,32 @@ if TYPE_CHECKING:
 
 def roc(model: Any, data: Any, target: Any = None, **roles: Any) -> Figure:
     """The second class against the first, or each of the eight hardest classes against the rest."""
-    return answers.roc(Study(model, data, target, **roles))
+    return answers.roc(ExplanationData(model, data, target, **roles))
 
 
 def calibration(model: Any, data: Any, target: Any = None, **roles: Any) -> Figure:
     """How often what was given each probability came true."""
-    return answers.calibration(Study(model, data, target, **roles))
+    return answers.calibration(ExplanationData(model, data, target, **roles))
 
 
 def confusion(model: Any, data: Any, target: Any = None, **roles: Any) -> Figure:
     """Rows by true and predicted class."""
-    return answers.confusion(Study(model, data, target, **roles))
+    return answers.confusion(ExplanationData(model, data, target, **roles))
 
 
 def predicted(model: Any, data: Any, target: Any = None, **roles: Any) -> Figure:
     """True numbers against predicted ones."""
-    return answers.predicted(Study(model, data, target, **roles))
+    return answers.predicted(ExplanationData(model, data, target, **roles))
 
 
 def residuals(model: Any, data: Any, target: Any = None, **roles: Any) -> Figure:
     """Errors against predicted numbers, and their mean."""
-    return answers.residuals(Study(model, data, target, **roles))
+    return answers.residuals(ExplanationData(model, data, target, **roles))
 
 
 def learning_curve(model: Any, data: Any, target: Any = None, **roles: Any) -> Figure:
     """How the model did on these rows after each round."""
-    return effects.learning_curve(Study(model, data, target, **roles))
+    return effects.learning_curve(ExplanationData(model, data, target, **roles))
 
 
 def history(model: Any) -> Figure:
@@ -58,7 +58,7 @@ def boundary(
     model: Any, data: Any, target: Any = None, *, rounds: Sequence[int] | None = None, **roles: Any
 ) -> Figure:
     """The regions of a classifier of two columns after each of `rounds`: by default, four of them."""
-    return regions.boundary(Study(model, data, target, **roles), rounds)
+    return regions.boundary(ExplanationData(model, data, target, **roles), rounds)
 
 
 def importance(figures: Mapping[str, float], unit: str = "importance") -> Figure:

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats
+from ensemblekit.base.arrays import Array, Floats
+from ensemblekit.base.errors import DataError, EnsembleKitError, SpecError, import_extra, warn
+from ensemblekit.base.threads import thread_budget
 from ensemblekit.data import Dataset
 from ensemblekit.data.roles import check_aligned
-from ensemblekit.errors import DataError, EnsembleKitError, SpecError, import_extra, warn
 from ensemblekit.explain.importance import gain_shares
-from ensemblekit.fitting import fit_dataset, read_for_spec, with_validation
-from ensemblekit.model import TrainedModel
-from ensemblekit.options.building import options_of
+from ensemblekit.model.trained import TrainedModel
+from ensemblekit.parts.options.building import options_of
 from ensemblekit.spec import Spec, as_spec
-from ensemblekit.targets import Classes, Kind
-from ensemblekit.threads import thread_budget
+from ensemblekit.table.targets import Classes, Kind
+from ensemblekit.workflows.fitting import fit_dataset, read_for_spec, with_validation
 
 import_extra("sklearn", "sklearn")
 

@@ -22,10 +22,10 @@ import pytest
 import yaml
 
 import ensemblekit as ek
-from ensemblekit import hooks, registry
 from ensemblekit.data import DataOptions
-from ensemblekit.options.annotations import option_docs, summary_of
-from ensemblekit.options.building import options_of
+from ensemblekit.parts import hooks, registry
+from ensemblekit.parts.options.annotations import option_docs, summary_of
+from ensemblekit.parts.options.building import options_of
 
 ROOT = Path(__file__).resolve().parents[1]
 DOCS, EXAMPLE = ROOT / "docs", ROOT / "plugins" / "example"

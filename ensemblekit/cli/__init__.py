@@ -12,26 +12,36 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import attrs
 import click
 
-import ensemblekit
+from ensemblekit.base.errors import DataWarning, EnsembleKitError, PluginError, suggest
+from ensemblekit.base.version import __version__
 from ensemblekit.cli import commands, shared
 from ensemblekit.cli.output import note
 from ensemblekit.data import DataOptions
-from ensemblekit.errors import DataWarning, EnsembleKitError, suggest
+from ensemblekit.parts import registry
+
+
+def _own_commands() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(commands.__path__)]
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+        return list(dict.fromkeys([*_own_commands(), *registry.offers("commands")]))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        if cmd_name not in (names := self.list_commands(ctx)):
-            ctx.fail(f"There is no command {cmd_name!r}.{suggest(cmd_name, names)}")
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
-        return command
+        if cmd_name in _own_commands():
+            return cast(click.Command, importlib.import_module(f"{commands.__name__}.{cmd_name}").command)
+        if (offer := registry.offers("commands").get(cmd_name)) is None:
+            hint = suggest(cmd_name, self.list_commands(ctx)) + registry.failures_note()
+            ctx.fail(f"There is no command {cmd_name!r}.{hint}")
+        if not isinstance(offer.value, click.Command):
+            raise PluginError(f"The command `{cmd_name}`, from {offer.package}, is not a `click.Command`.")
+        return offer.value
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -46,7 +56,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(ensemblekit.__version__, prog_name="ensemblekit")
+@click.version_option(__version__, prog_name="ensemblekit")
 @shared.plugin
 def cli() -> None:
     """Train, measure and use ensembles. To begin: ensemblekit fit gradient_boosting DATA --target COLUMN"""

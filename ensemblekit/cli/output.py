@@ -11,10 +11,10 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ensemblekit.monitor import Callback, Progress
+from ensemblekit.parts.progress import Callback, Progress
 
 if TYPE_CHECKING:
-    from ensemblekit.evaluation import Evaluation
+    from ensemblekit.workflows.evaluation import Evaluation
 
 # Control characters but for the line feed, and those that reverse the direction of text.
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from ensemblekit import registry
+from ensemblekit.parts import registry
 from ensemblekit.spec import Spec, as_spec
 from ensemblekit.spec.sources import with_settings
 

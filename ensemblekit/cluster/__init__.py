@@ -1,5 +1,5 @@
 """Running on Dask. Nothing here is imported until a client, a Dask collection or a folder is given."""
 
-from ensemblekit.errors import import_extra
+from ensemblekit.base.errors import import_extra
 
 import_extra("distributed", "dask")

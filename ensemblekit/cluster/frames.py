@@ -12,17 +12,17 @@ import pandas as pd
 import pyarrow.dataset
 import pyarrow.parquet as pq
 
-from ensemblekit.arrays import Array, Floats
+from ensemblekit.base.arrays import Array, Floats
+from ensemblekit.base.errors import DataError, EnsembleKitError
 from ensemblekit.cluster.workers import Workers, explaining_losses
 from ensemblekit.data import DataOptions, Dataset, Schema
 from ensemblekit.data.columns import Place
 from ensemblekit.data.labels import gaps_in_target
 from ensemblekit.data.notation import NUMBERS, Parser
 from ensemblekit.data.sources import Source, open_source
-from ensemblekit.errors import DataError, EnsembleKitError
-from ensemblekit.executor import current_executor
-from ensemblekit.table import Store, Table
-from ensemblekit.targets import Classes, Numbers
+from ensemblekit.engine.executor import current_executor
+from ensemblekit.table.columns import Store, Table
+from ensemblekit.table.targets import Classes, Numbers
 
 ROW_BITS = 40  # an origin is a row's partition, shifted by this, plus its position there
 _DIGESTED_COLUMNS = 8

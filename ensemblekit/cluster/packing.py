@@ -13,10 +13,11 @@ import attrs
 import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 
-from ensemblekit.errors import EnsembleKitError
-from ensemblekit.job import Job, is_unweighted
-from ensemblekit.stored import Stored
-from ensemblekit.table import Store
+from ensemblekit.base.errors import EnsembleKitError
+from ensemblekit.base.stored import Stored
+from ensemblekit.parts.job import Job
+from ensemblekit.table.columns import Store
+from ensemblekit.table.rows import is_unweighted
 
 Name = tuple[str, int]  # where an object came from, and its position there
 Known = dict[Name, Any]

@@ -12,6 +12,7 @@ import distributed
 import numpy as np
 import yaml
 
+from ensemblekit.base.errors import EnsembleKitError, SpecError
 from ensemblekit.cluster.frames import fingerprint_of_parts, open_frame, reading, shape_only
 from ensemblekit.cluster.packing import pack
 from ensemblekit.cluster.shuffling import Block, Tally, dataset_of, deal
@@ -19,23 +20,23 @@ from ensemblekit.cluster.survey import survey
 from ensemblekit.cluster.workers import Workers
 from ensemblekit.data import Dataset, Schema
 from ensemblekit.data.columns import counted
-from ensemblekit.ensemble import Ensemble
-from ensemblekit.ensemble_model import EnsembleModel
-from ensemblekit.errors import EnsembleKitError, SpecError
-from ensemblekit.executor import current_executor
-from ensemblekit.fitting import naming_rows, rows_of
-from ensemblekit.job import Job
-from ensemblekit.loop import OUT_OF_TIME, fit_round
-from ensemblekit.monitor import Callback, Progress
+from ensemblekit.engine.ensemble import Ensemble
+from ensemblekit.engine.ensemble_model import EnsembleModel
+from ensemblekit.engine.executor import current_executor
+from ensemblekit.engine.loop import OUT_OF_TIME, fit_round
 from ensemblekit.parts.combiner import Combiner
+from ensemblekit.parts.job import Job
 from ensemblekit.parts.learner import Learner, Model
+from ensemblekit.parts.progress import Callback, Progress
 from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.record import Round
-from ensemblekit.registry import name_of
+from ensemblekit.parts.registry import name_of
+from ensemblekit.parts.updater import Partitioning, Updater
 from ensemblekit.spec import Spec, as_spec
 from ensemblekit.spec.plain import to_plain
-from ensemblekit.table import Feature, Table
-from ensemblekit.targets import Classes, Kind, Numbers
+from ensemblekit.table.columns import Feature, Table
+from ensemblekit.table.targets import Classes, Kind, Numbers
+from ensemblekit.workflows.fitting import naming_rows, rows_of
 
 _EXAMPLE = "pasting"  # the bundled spec that a refusal is modelled on
 
@@ -72,7 +73,7 @@ class Partitions:
         saved = job.resume.record.rounds[: recipe.rounds] if isinstance(job.resume, EnsembleModel) else ()
         remaining = range(len(saved), recipe.rounds)
         deadline = None if ensemble.time_limit is None else time.time() + ensemble.time_limit
-        narrowed = attrs.evolve(recipe, updater=recipe.updater.on_partition(count) or recipe.updater)
+        narrowed = attrs.evolve(recipe, updater=_on_partition(recipe.updater, count) or recipe.updater)
         fit_on_block = partial(_fit_round, self.schema, narrowed, ensemble, job.seed, deadline)
 
         def on_all_rows(callback: Callback, progress: Progress) -> bool | str | None:
@@ -143,12 +144,16 @@ def _workers() -> Workers:
         ) from None
 
 
+def _on_partition(updater: Updater[Any], partitions: int) -> Updater[Any] | None:
+    return updater.on_partition(partitions) if isinstance(updater, Partitioning) else None
+
+
 def _obstacle(model: Learner, kind: Kind, partitions: int) -> str:
     """Name what, in this model, needs all the rows in one place. Empty if nothing does."""
     if not isinstance(model, Ensemble):
         return f"A lone `{name_of(model)}`"
     recipe = model.recipe(kind)
-    if not recipe.updater.independent or recipe.updater.on_partition(partitions) is None:
+    if not recipe.updater.independent or _on_partition(recipe.updater, partitions) is None:
         return f"The updater `{name_of(recipe.updater)}`, as this spec has it,"
     if type(recipe.combiner).fit is not Combiner.fit:
         return f"The combiner `{name_of(recipe.combiner)}`"

@@ -9,7 +9,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from ensemblekit.arrays import Array, Floats
+from ensemblekit.base.arrays import Array, Floats
+from ensemblekit.base.errors import DataError
+from ensemblekit.base.threads import thread_budget
 from ensemblekit.cluster import versions
 from ensemblekit.cluster.frames import (
     compute,
@@ -23,9 +25,7 @@ from ensemblekit.cluster.frames import (
 from ensemblekit.cluster.packing import pack, unpack
 from ensemblekit.data import Dataset
 from ensemblekit.data.columns import counted
-from ensemblekit.errors import DataError
-from ensemblekit.model import TrainedModel
-from ensemblekit.threads import thread_budget
+from ensemblekit.model.trained import TrainedModel
 
 _MOST_NOTES = 10
 
@@ -62,9 +62,9 @@ def _score(data: Any, scorer: _Scorer, method: str, exposure: Any) -> Array:
         return np.asarray(getattr(scorer.model, method)(data, **keywords))
 
 
-def lazily(model: TrainedModel, method: str, data: Any, exposure: Any = None) -> Any:
+def lazily(model: TrainedModel, method: str, data: Any, given: Mapping[str, Any]) -> Any:
     """Return a Dask collection, partitioned as `data` is, of what the model's method gives for each row."""
-    scorer = _Scorer.of(model)
+    scorer, exposure = _Scorer.of(model), given.get("exposure")
     if isinstance(data, da.Array):
         return _over_array(scorer, method, data, exposure)
     by_row = exposure is not None and not isinstance(exposure, int | float)

@@ -8,7 +8,7 @@ import dask
 import numpy as np
 import pandas as pd
 
-from ensemblekit.arrays import Array, Floats
+from ensemblekit.base.arrays import Array, Floats
 from ensemblekit.cluster.frames import ROW_BITS, digest_of, place_of, placed, read_partition, target_of
 from ensemblekit.cluster.workers import result_of
 from ensemblekit.data import Dataset, Schema
@@ -17,9 +17,9 @@ from ensemblekit.data.options import ROLES
 from ensemblekit.data.rules import category_of
 from ensemblekit.data.screening import screened_partition
 from ensemblekit.data.sketch import digest_of_rows
-from ensemblekit.fitting import baseline_of, rows_of, target_range
-from ensemblekit.job import derive_seed
-from ensemblekit.table import Store, Table
+from ensemblekit.parts.job import derive_seed
+from ensemblekit.table.columns import Store, Table
+from ensemblekit.workflows.fitting import baseline_of, rows_of, target_range
 
 Block = dict[str, Array]  # `values`, `origin`, `target` and any other role. Dask can weigh and spill a dict.
 

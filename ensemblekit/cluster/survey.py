@@ -18,8 +18,8 @@ from ensemblekit.cluster.workers import result_of
 from ensemblekit.data import DataOptions, Dataset, read_training
 from ensemblekit.data.labels import MAX_CLASSES
 from ensemblekit.data.rules import MAX_CATEGORIES
-from ensemblekit.table import Feature
-from ensemblekit.targets import KINDS, Kind
+from ensemblekit.table.columns import Feature
+from ensemblekit.table.targets import KINDS, Kind
 
 _SAMPLE_CELLS = 1_000_000
 _SAMPLE_ROWS = 1_000, 20_000  # the fewest and the most, from all the partitions together

@@ -9,8 +9,8 @@ from typing import Any
 
 import distributed
 
-from ensemblekit import registry
-from ensemblekit.errors import PluginError
+from ensemblekit.base.errors import PluginError
+from ensemblekit.parts import registry
 
 Versions = Mapping[str, str]  # by module
 _ALWAYS = (registry.OWN_PACKAGE, "numpy")  # NumPy's random streams may change with its version

@@ -16,13 +16,13 @@ import attrs
 import distributed
 import numpy as np
 
-from ensemblekit.blame import blame_parts
+from ensemblekit.base.errors import EnsembleKitError
+from ensemblekit.base.threads import Cancelled, cancel_when, parallel_map, raise_if_cancelled, thread_budget
 from ensemblekit.cluster import versions
 from ensemblekit.cluster.packing import Packed, belongings, named, pack, unpack
-from ensemblekit.errors import EnsembleKitError
-from ensemblekit.executor import use_executor
-from ensemblekit.table import Store
-from ensemblekit.threads import Cancelled, cancel_when, parallel_map, raise_if_cancelled, thread_budget
+from ensemblekit.engine.executor import use_executor
+from ensemblekit.parts.error_attribution import attributing_errors
+from ensemblekit.table.columns import Store
 
 PATIENCE = 60  # seconds to wait for a worker that can take work
 _AHEAD = 4  # jobs in flight for each of the cluster's threads, so that one slow job leaves none idle
@@ -287,7 +287,7 @@ def _work(order: _Order, function: bytes, item: bytes, tables: list[_Resident], 
             thread_budget(max(1, min(int(order.share), worker.state.nthreads))),
             cancel_when(lambda: task.state == "cancelled"),
             use_executor(_Onward(order, tables) if order.share > worker.state.nthreads else parallel_map),
-            blame_parts(),
+            attributing_errors(),
         ):
             return pack((run(argument, *held), None), known).data
     except Cancelled:

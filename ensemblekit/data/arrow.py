@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ensemblekit.arrays import Array, Mask
+from ensemblekit.base.arrays import Array, Mask
 from ensemblekit.data.columns import Coded, Column, column_of
 
 

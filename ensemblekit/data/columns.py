@@ -15,8 +15,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Ints, Mask
-from ensemblekit.caching import cached_property
+from ensemblekit.base.arrays import Array, Ints, Mask
+from ensemblekit.base.caching import cached_property
 
 Place = Callable[[int], str]  # says where a row is, such as "orders.csv, line 3012"
 Original = Callable[[], Any]  # gives a column in its source's own type, as Arrow holds it

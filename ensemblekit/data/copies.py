@@ -14,11 +14,11 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints, Mask
-from ensemblekit.caching import cached_property
+from ensemblekit.base.arrays import Array, Floats, Ints, Mask
+from ensemblekit.base.caching import cached_property
 from ensemblekit.data.hashing import TARGET, TIME, Hashes, comparable, own_columns, term_of
-from ensemblekit.table import Store
-from ensemblekit.targets import Classes, Numbers
+from ensemblekit.table.columns import Store
+from ensemblekit.table.targets import Classes, Numbers
 
 _SAMPLE = 2048  # rows that give the columns' frequencies; also the most cells of each kind that are judged
 _STRATA = np.array([1e-3, 1e-2, 0.1, 1, 10, 100])  # rows that a cell would hold by chance
@@ -124,7 +124,7 @@ class Cells:
         for column in [TARGET] * with_target + list(self._columns):
             shares = self._frequencies(cells[open_cells], column)
             if column == TARGET and isinstance(self.target, Classes):
-                shares = shares.clip(0.5)  # the features may all but settle the class
+                shares = shares.clip(0.5)  # the features may all but decide the class
             rows[open_cells] *= np.where(shares > _USUAL, 1, shares)
             if not len(open_cells := open_cells[rows[open_cells] > 1e-7]):
                 break

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Mask
+from ensemblekit.base.arrays import Array, Floats, Mask
+from ensemblekit.base.errors import DataError, ModelFileError
+from ensemblekit.base.stored import Stored
+from ensemblekit.base.threads import parallel_map
 from ensemblekit.data.columns import counted, shown
-from ensemblekit.errors import DataError, ModelFileError
-from ensemblekit.stored import Stored
-from ensemblekit.table import Feature
-from ensemblekit.threads import parallel_map
+from ensemblekit.table.columns import Feature
 
 _EXAMPLES = 3
 _TYPICAL = 16

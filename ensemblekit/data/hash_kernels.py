@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemblekit.arrays import Array
+from ensemblekit.base.arrays import Array
 from ensemblekit.kernels import inline, parallel, share_of
 
 _BLOCK = 2048  # rows whose hashes stay in the cache while the columns go by

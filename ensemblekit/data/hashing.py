@@ -7,8 +7,8 @@ Saved models hold these hashes, so the formula is part of the model file's forma
 import numpy as np
 from numpy.typing import NDArray
 
-from ensemblekit.arrays import Array
-from ensemblekit.table import Store, Table
+from ensemblekit.base.arrays import Array
+from ensemblekit.table.columns import Store, Table
 
 Hashes = NDArray[np.uint64]
 TARGET, EXPOSURE, TIME, WEIGHT, GROUP = range(-1, -6, -1)  # stand in for the positions of columns

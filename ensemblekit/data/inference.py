@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
+from ensemblekit.base.errors import DataError
 from ensemblekit.data.columns import Coded, Column, as_text, coded, counted, shown
 from ensemblekit.data.notation import DATES, NUMBERS, Notation, Parser
 from ensemblekit.data.rules import DAY, MAX_CATEGORIES, MAX_STRAYS, ColumnRule, Use, category_of, one_spelling
 from ensemblekit.data.spelling import CODE, stands_for_gap
-from ensemblekit.errors import DataError
 
 _ID_HEADER = re.compile(
     r"(?i:(?:.*[\W_])?(?:id|uuid|guid)|id[\W_].*|index|idx|key|pk|#|row[\W_]?(?:id|no|num|number|names?|index)?)"

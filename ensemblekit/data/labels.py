@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints, Mask
+from ensemblekit.base.arrays import Array, Floats, Ints, Mask
+from ensemblekit.base.errors import DataError
 from ensemblekit.data.columns import Coded, Column, coded, shown
 from ensemblekit.data.inference import has_codes, notation_of
 from ensemblekit.data.notation import NUMBERS, Parser
 from ensemblekit.data.rules import category_of, one_spelling
 from ensemblekit.data.spelling import BOOLEANS, PLAIN_NUMBER, stands_for_gap
 from ensemblekit.data.task import FEW_VALUES, MOST_CODES, are_codes
-from ensemblekit.errors import DataError
-from ensemblekit.targets import Classes, Kind, Numbers
+from ensemblekit.table.targets import Classes, Kind, Numbers
 
 MAX_CLASSES = 1000
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from ensemblekit.base.errors import DataError, suggest
 from ensemblekit.data.columns import counted
 from ensemblekit.data.rules import ColumnRule
 from ensemblekit.data.sources import Source
-from ensemblekit.errors import DataError, suggest
 
 
 def match_columns(

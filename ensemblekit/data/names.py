@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from ensemblekit.errors import DataError, suggest
+from ensemblekit.base.errors import DataError, suggest
 
 _SPACING = re.compile(r"[\s_\ufeff\u200b]+")
 

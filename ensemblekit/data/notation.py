@@ -9,12 +9,12 @@ from math import isnan
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Mask
-from ensemblekit.caching import cached_property
+from ensemblekit.base.arrays import Array, Floats, Mask
+from ensemblekit.base.caching import cached_property
+from ensemblekit.base.errors import DataError
 from ensemblekit.data.columns import Coded, Column, Place, as_text, coded, shown
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.spelling import PLACEHOLDERS, is_number, read_date, read_number
-from ensemblekit.errors import DataError
 
 
 @attrs.frozen(eq=False)

@@ -5,9 +5,9 @@ from typing import Literal, get_args
 
 import attrs
 
-from ensemblekit.errors import SpecError, suggest
-from ensemblekit.stored import Stored
-from ensemblekit.targets import KINDS, Kind
+from ensemblekit.base.errors import SpecError, suggest
+from ensemblekit.base.stored import Stored
+from ensemblekit.table.targets import KINDS, Kind
 
 Decimal = Literal["point", "comma"]
 DateOrder = Literal["day_first", "month_first"]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ensemblekit.arrays import Floats
+from ensemblekit.base.arrays import Floats
 from ensemblekit.data.sampling import sample_rows
-from ensemblekit.targets import Numbers
+from ensemblekit.table.targets import Numbers
 
 _SAMPLE = 1000
 _TAIL = 20  # distances after a gap that show how heavy the tail is

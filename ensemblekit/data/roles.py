@@ -6,7 +6,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints, Mask
+from ensemblekit.base.arrays import Array, Floats, Ints, Mask
+from ensemblekit.base.errors import DataError
 from ensemblekit.data.columns import Coded, Column, Place, coded, counted, shown, take
 from ensemblekit.data.inference import notation_of
 from ensemblekit.data.labels import gaps_in_target
@@ -14,8 +15,7 @@ from ensemblekit.data.notation import DATES, NUMBERS, Notation, Parser
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.rules import category_of
 from ensemblekit.data.sources import Source, Want, vector
-from ensemblekit.errors import DataError
-from ensemblekit.table import Feature, Store, Table
+from ensemblekit.table.columns import Feature, Store, Table
 
 _WANTS: dict[str, Want] = {"target": "labels", "group": "cells"}
 

@@ -9,16 +9,16 @@ from typing import Literal, get_args
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints, Mask
-from ensemblekit.caching import cached_property
+from ensemblekit.base.arrays import Array, Floats, Ints, Mask
+from ensemblekit.base.caching import cached_property
+from ensemblekit.base.errors import DataError, ModelFileError
+from ensemblekit.base.stored import Stored
 from ensemblekit.data.columns import Coded, Column, coded, shown
 from ensemblekit.data.drift import Drift
 from ensemblekit.data.notation import DATES, NUMBERS, Notation, Parser
 from ensemblekit.data.spelling import BOOLEANS, CODE, PLAIN_NUMBER, stands_for_gap
 from ensemblekit.data.stacking import Lookups, stack
-from ensemblekit.errors import DataError, ModelFileError
-from ensemblekit.stored import Stored
-from ensemblekit.table import Feature
+from ensemblekit.table.columns import Feature
 
 MAX_CATEGORIES = 60_000
 MAX_STRAYS = 1000

@@ -4,8 +4,8 @@ import hashlib
 
 import numpy as np
 
-from ensemblekit.arrays import Array, Ints
-from ensemblekit.targets import Classes, Numbers
+from ensemblekit.base.arrays import Array, Ints
+from ensemblekit.table.targets import Classes, Numbers
 
 _GOLDEN = 0.6180339887498949
 _NEARLY_NONE = 0.02  # of the disagreement that unrelated rows would show

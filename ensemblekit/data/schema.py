@@ -6,7 +6,9 @@ from typing import Any, cast
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints, Mask
+from ensemblekit.base.arrays import Array, Floats, Ints, Mask
+from ensemblekit.base.errors import DataError, ModelFileError
+from ensemblekit.base.stored import Stored
 from ensemblekit.data.columns import Column, Place, coded, counted, kept, shown
 from ensemblekit.data.copies import CopySearch
 from ensemblekit.data.drift import Drift, Profile
@@ -29,10 +31,8 @@ from ensemblekit.data.sampling import fingerprint_of
 from ensemblekit.data.sketch import RowSketch, hash_rows
 from ensemblekit.data.sources import Block, Source, Want, open_source
 from ensemblekit.data.styles import Survey
-from ensemblekit.errors import DataError, ModelFileError
-from ensemblekit.stored import Stored
-from ensemblekit.table import Feature, Store, Table
-from ensemblekit.targets import KINDS, Classes, Kind, Numbers
+from ensemblekit.table.columns import Feature, Store, Table
+from ensemblekit.table.targets import KINDS, Classes, Kind, Numbers
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _Match = tuple[list[int], dict[str, int], dict[int, Want]]  # features, roles, and what to read

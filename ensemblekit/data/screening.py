@@ -5,15 +5,15 @@ from functools import cache
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats
+from ensemblekit.base.arrays import Array, Floats
 from ensemblekit.data.columns import counted
 from ensemblekit.data.copies import Cells, CopySearch
 from ensemblekit.data.hashing import Hashes
 from ensemblekit.data.outliers import with_caps
 from ensemblekit.data.schema import Dataset
 from ensemblekit.data.sketch import RowSketch, digest_of_rows, is_sampled
-from ensemblekit.table import Table
-from ensemblekit.targets import Numbers
+from ensemblekit.table.columns import Table
+from ensemblekit.table.targets import Numbers
 
 _MOST_EXPANDED = 200_000  # rows that counts may become, or else four times the table's own
 _MANY_RECUR = 0.1  # of the rows; then copies are sought even by a fit that splits none

@@ -6,9 +6,9 @@ it predicts next January at last January's level. Without the month, it predicts
 
 import numpy as np
 
-from ensemblekit.arrays import Floats, Ints
+from ensemblekit.base.arrays import Floats, Ints
 from ensemblekit.data.rules import DAY
-from ensemblekit.targets import Classes, Numbers
+from ensemblekit.table.targets import Classes, Numbers
 
 _TREND = 1.25  # the change over a cycle, as a multiple of that from one period to the next
 _MOST_CLASSES = 8

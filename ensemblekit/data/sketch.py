@@ -6,7 +6,8 @@ import math
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Mask
+from ensemblekit.base.arrays import Array, Floats, Mask
+from ensemblekit.base.stored import Stored
 from ensemblekit.data.hashing import (
     EXPOSURE,
     GROUP,
@@ -18,9 +19,8 @@ from ensemblekit.data.hashing import (
     mix,
     term_of,
 )
-from ensemblekit.stored import Stored
-from ensemblekit.table import Store
-from ensemblekit.targets import Classes, Numbers
+from ensemblekit.table.columns import Store
+from ensemblekit.table.targets import Classes, Numbers
 
 _MOST_ROWS, _MOST_SHARE = 4096, 0.25  # that a saved sketch marks
 

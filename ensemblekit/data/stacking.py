@@ -7,8 +7,8 @@ import attrs
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from ensemblekit.arrays import Array, Ints
-from ensemblekit.threads import parallel_map
+from ensemblekit.base.arrays import Array, Ints
+from ensemblekit.base.threads import parallel_map
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import attrs
 
-from ensemblekit.caching import cached_property
+from ensemblekit.base.caching import cached_property
 from ensemblekit.data.columns import Coded, Column
 from ensemblekit.data.notation import NUMBERS, Notation, Parser, readings_of
 from ensemblekit.data.options import DataOptions

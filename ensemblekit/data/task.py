@@ -7,7 +7,7 @@ nothing about the next one's.
 
 import numpy as np
 
-from ensemblekit.arrays import Floats, Ints
+from ensemblekit.base.arrays import Floats, Ints
 
 FEW_VALUES = 20
 MOST_CODES = 100

@@ -6,7 +6,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array
+from ensemblekit.base.arrays import Array
+from ensemblekit.base.errors import DataError
 from ensemblekit.data.columns import code_cells, unchanged
 from ensemblekit.data.drift import Profile
 from ensemblekit.data.inference import infer_rule
@@ -20,9 +21,8 @@ from ensemblekit.data.sampling import fingerprint_of, giveaways, sample_rows
 from ensemblekit.data.schema import Dataset, Schema
 from ensemblekit.data.seasons import misleading_parts
 from ensemblekit.data.sources import Source, Want, open_source, vector
-from ensemblekit.errors import DataError
-from ensemblekit.table import Feature
-from ensemblekit.targets import Classes, Kind, Numbers
+from ensemblekit.table.columns import Feature
+from ensemblekit.table.targets import Classes, Kind, Numbers
 
 _DECLARED: dict[str, Use] = {"categorical": "category", "numeric": "number", "dates": "date"}
 
@@ -192,11 +192,11 @@ def _find_declared(source: Source, options: DataOptions) -> dict[int, Use]:
 
 
 def _infer_rules(
-    source: Source, rows: LabelledRows, declared: Mapping[int, Use], settled: Container[int]
+    source: Source, rows: LabelledRows, declared: Mapping[int, Use], decided: Container[int]
 ) -> dict[int, ColumnRule]:
     rules = {}
     for j, column in rows.columns.items():
-        if j in settled:
+        if j in decided:
             continue
         name = source.names.names[j]
         source.names.position(name)  # refuses a duplicate

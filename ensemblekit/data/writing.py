@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.arrays import Array
+from ensemblekit.base.arrays import Array
+from ensemblekit.base.errors import DataError
+from ensemblekit.base.files import PathLike, atomic_write, print_bytes
+from ensemblekit.base.threads import parallel_map
 from ensemblekit.data.columns import Kept, counted
 from ensemblekit.data.spelling import is_number
-from ensemblekit.errors import DataError
-from ensemblekit.files import PathLike, atomic_write, print_bytes
-from ensemblekit.threads import parallel_map
 
 Batches = Iterable[Mapping[str, Any]]
 

@@ -5,14 +5,14 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints
-from ensemblekit.errors import DataError
-from ensemblekit.explain.columns import Columns, is_date
-from ensemblekit.explain.study import check_count, random_rows
-from ensemblekit.model import TrainedModel
-from ensemblekit.predicting import as_model
-from ensemblekit.table import Table
-from ensemblekit.threads import thread_budget
+from ensemblekit.base.arrays import Array, Floats, Ints
+from ensemblekit.base.errors import DataError, check_count
+from ensemblekit.base.threads import thread_budget
+from ensemblekit.data.user_columns import Columns, is_date
+from ensemblekit.explain.explanation_data import random_rows
+from ensemblekit.model.trained import TrainedModel
+from ensemblekit.table.columns import Table
+from ensemblekit.workflows.predicting import as_model
 
 
 @attrs.frozen(eq=False)

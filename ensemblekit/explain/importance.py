@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.ensemble_model import EnsembleModel
-from ensemblekit.errors import EnsembleKitError
-from ensemblekit.explain.columns import Columns, column_of
-from ensemblekit.explain.study import Study, check_count
-from ensemblekit.model import TrainedModel
+from ensemblekit.base.errors import EnsembleKitError, check_count
+from ensemblekit.base.threads import thread_budget
+from ensemblekit.data.user_columns import Columns, column_of
+from ensemblekit.engine.ensemble_model import EnsembleModel
+from ensemblekit.engine.wrappers import Encoded, FoldAverage, Selection, Steps
+from ensemblekit.explain.explanation_data import ExplanationData
+from ensemblekit.model.trained import TrainedModel
 from ensemblekit.parts.learner import Model
 from ensemblekit.parts.metric import Metric
-from ensemblekit.predicting import as_model
-from ensemblekit.table import Table
-from ensemblekit.threads import thread_budget
+from ensemblekit.table.columns import Table
 from ensemblekit.trees import LEAF
-from ensemblekit.wrappers import Encoded, FoldAverage, Selection, Steps
+from ensemblekit.workflows.predicting import as_model
 
 Gains = Mapping[str, float]
 
@@ -55,22 +55,24 @@ def permutation_importance(
     check_count("repeats", repeats)
     check_count("rows", rows)
     with thread_budget(threads):
-        study = Study(model, data, target, weight=weight, exposure=exposure)
-        return shuffling_costs(study, study.metric(metric), repeats, rows)
+        explained = ExplanationData(model, data, target, weight=weight, exposure=exposure)
+        return shuffling_costs(explained, explained.metric(metric), repeats, rows)
 
 
-def shuffling_costs(study: Study, metric: Metric, repeats: int, size: int) -> dict[str, float]:
-    rows, random = study.sample(size), np.random.default_rng(0)
+def shuffling_costs(explained: ExplanationData, metric: Metric, repeats: int, size: int) -> dict[str, float]:
+    rows, random = explained.sample(size), np.random.default_rng(0)
     original = rows.table.matrix()
     matrix, shuffles = original.copy(), [random.permutation(len(rows)) for _ in range(repeats)]
 
     def cost() -> float:
-        figure = study.measure(metric, rows, study.model.outputs(Table.of(matrix, rows.table.features)))
+        figure = explained.measure(
+            metric, rows, explained.model.outputs(Table.of(matrix, rows.table.features))
+        )
         return metric.to_minimise(figure)
 
-    unshuffled, costs = cost(), dict.fromkeys(study.columns.names, 0.0)
+    unshuffled, costs = cost(), dict.fromkeys(explained.columns.names, 0.0)
     for name in costs:
-        own = study.columns.positions(name)
+        own = explained.columns.positions(name)
         for shuffle in shuffles:
             matrix[:, own] = original[np.ix_(shuffle, own)]
             costs[name] += (cost() - unshuffled) / repeats

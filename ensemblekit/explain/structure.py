@@ -8,18 +8,18 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Floats
+from ensemblekit.base.arrays import Floats
+from ensemblekit.base.errors import check_count
 from ensemblekit.data.columns import counted
-from ensemblekit.ensemble_model import EnsembleModel
-from ensemblekit.explain.columns import column_of, printable
+from ensemblekit.data.user_columns import column_of, printable
+from ensemblekit.engine.ensemble_model import EnsembleModel
+from ensemblekit.engine.wrappers import Encoded, FoldAverage
 from ensemblekit.explain.importance import gain_shares
-from ensemblekit.explain.study import check_count
-from ensemblekit.model import TrainedModel
+from ensemblekit.model.trained import TrainedModel
 from ensemblekit.parts.learner import Model
-from ensemblekit.predicting import as_model
-from ensemblekit.registry import name_of
+from ensemblekit.parts.registry import name_of
 from ensemblekit.trees import LEAF, Trees
-from ensemblekit.wrappers import Encoded, FoldAverage
+from ensemblekit.workflows.predicting import as_model
 
 MEMBERS = 5
 _NESTED_MEMBERS = 2
@@ -130,7 +130,7 @@ def _trees(trees: Trees, words: _Words, most_leaves: int) -> Iterator[str]:
         yield heading + ("" if first == LEAF else f", first split on {column_of(trees.features[first])}")
         return
 
-    def verdict(shares: Floats) -> str:
+    def leaf_text(shares: Floats) -> str:
         return f"{words.labels[int(shares.argmax())]} ({shares.max():.1%})"
 
     yield heading
@@ -139,7 +139,7 @@ def _trees(trees: Trees, words: _Words, most_leaves: int) -> Iterator[str]:
     nodes["gaps_left"][np.isin(features, whole)] = False
     trees = attrs.evolve(trees, nodes=nodes)
     gives_classes = trees.is_single and len(words.labels) == len(trees.base)
-    yield from (f"  {line}" for line in trees.rules(verdict if gives_classes else None))
+    yield from (f"  {line}" for line in trees.rules(leaf_text if gives_classes else None))
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:

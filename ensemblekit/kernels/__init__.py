@@ -17,8 +17,7 @@ from ensemblekit.kernels.instructions import (
     trailing_zeros,
 )
 from ensemblekit.kernels.memory import aligned
-from ensemblekit.kernels.sharing import parallel, share_of, share_out, shared
-from ensemblekit.threads import team
+from ensemblekit.kernels.sharing import parallel, share_of, share_out, shared, team
 
 __all__ = [
     "aligned",

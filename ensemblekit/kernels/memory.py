@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ensemblekit.arrays import Array
+from ensemblekit.base.arrays import Array
 
 _LINE = 64  # bytes
 

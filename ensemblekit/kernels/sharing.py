@@ -18,12 +18,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ensemblekit.base.arrays import Array
+from ensemblekit.base.threads import ARGUMENTS, BOARD_WIDTH, DISMISSED, SHARES, TASK, seat_helpers
 from ensemblekit.kernels.compiling import Function, cached, compiler, helper, inline, invoke, kernel
 from ensemblekit.kernels.instructions import INT64, instruction
-from ensemblekit.threads import ARGUMENTS, BOARD_WIDTH, DISMISSED, SHARES, TASK, team
 
 _IDLE, _POSTED, _CLAIMED = range(3)
 _SPINS, _YIELDS = 2_000, 3_000  # a helper looks this often, then yields its core this often, then leaves
+_ALONE = np.zeros((1, BOARD_WIDTH), np.int64)
 _TASK_TYPE = ir.FunctionType(ir.VoidType(), [INT64] * 3)  # share, shares, the address of the arguments
 
 
@@ -119,10 +121,15 @@ def _serve(board: Any, seat: int) -> None:
 
 
 @cache
-def server() -> Function:
+def _server() -> Function:
     """Return the kernel in which a helper waits for shares, compiled here rather than on the helper."""
     _serve(np.ones((1, BOARD_WIDTH), np.int64) * (np.arange(BOARD_WIDTH) == DISMISSED), 0)
     return _serve
+
+
+def team(shares: int) -> tuple[Array, int]:
+    """Seat helpers for a kernel whose work is worth `shares` threads. Return its board and its shares."""
+    return (_ALONE, 1) if shares < 2 else seat_helpers(shares, _server())
 
 
 @inline

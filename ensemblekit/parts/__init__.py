@@ -1,1 +1,1 @@
-"""The protocols: what a learner, loss, updater, combiner, transform and metric must do."""
+"""The protocols of the parts, their options, and the registry of their names."""

@@ -1,20 +1,20 @@
 """A combiner makes one model of the members."""
 
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 
-from ensemblekit.arrays import Floats, Ints
-from ensemblekit.errors import SpecError
-from ensemblekit.job import Rows
+from ensemblekit.base.arrays import Floats, Ints
+from ensemblekit.base.errors import SpecError
 from ensemblekit.parts.learner import Model, Tables
 from ensemblekit.parts.part import Part
 from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.record import Record
-from ensemblekit.targets import KINDS, Kind
+from ensemblekit.table.rows import Rows
+from ensemblekit.table.targets import KINDS, Kind
 
 if TYPE_CHECKING:
-    from ensemblekit.ensemble_model import EnsembleModel
+    from ensemblekit.engine.ensemble_model import EnsembleModel
 
 
 class Accumulator(Protocol):
@@ -55,7 +55,7 @@ class Combiner(Part):
         return self.combine(record, task.recipe)
 
     def combine(self, record: Record, recipe: Recipe) -> Model:
-        from ensemblekit.registry import name_of
+        from ensemblekit.parts.registry import name_of
 
         raise SpecError(
             f"`{name_of(self)}` was fitted to all the members together, so it cannot predict from only the "
@@ -78,6 +78,10 @@ class Combiner(Part):
         """Return an empty accumulator for this many rows, if members can be added one at a time."""
         return None
 
+
+@runtime_checkable
+class Diagnosing(Protocol):
+    """An updater or a combiner that can show itself at work."""
+
     def diagnose(self, model: "EnsembleModel", rows: Rows) -> Tables:
-        """Return titled tables that show this part at work on some rows, for the report to draw."""
-        return {}
+        """Return titled tables about these rows, for the report to draw."""

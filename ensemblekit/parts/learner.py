@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints
-from ensemblekit.errors import SpecError
-from ensemblekit.job import Fitted, Job
+from ensemblekit.base.arrays import Array, Floats, Ints
+from ensemblekit.base.errors import SpecError
+from ensemblekit.base.stored import Stored
+from ensemblekit.parts.job import Fitted, Job
 from ensemblekit.parts.part import Part
-from ensemblekit.stored import Stored
-from ensemblekit.table import Feature, Table
-from ensemblekit.targets import KINDS, Kind
+from ensemblekit.table.columns import Feature, Table
+from ensemblekit.table.targets import KINDS, Kind
 
 if TYPE_CHECKING:
     from ensemblekit.trees import Trees
@@ -113,7 +113,7 @@ class Learner(Part):
 
     def check(self, kind: Kind) -> None:
         """Raise a `SpecError` if this learner, with these options, cannot do this kind of task."""
-        from ensemblekit.registry import name_of
+        from ensemblekit.parts.registry import name_of
 
         abilities = self.abilities(kind)
         if kind not in abilities.kinds:

@@ -4,13 +4,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints, Mask
-from ensemblekit.job import Rows
+from ensemblekit.base.arrays import Array, Floats, Ints, Mask
+from ensemblekit.base.threads import parallel_map
+from ensemblekit.parts.line_search import first_minimum
 from ensemblekit.parts.metric import Metric
 from ensemblekit.parts.part import Part, Range
-from ensemblekit.roots import first_minimum
-from ensemblekit.targets import Kind
-from ensemblekit.threads import parallel_map
+from ensemblekit.table.rows import Rows
+from ensemblekit.table.targets import Kind
 
 _CHUNK = 2**16  # scores at a time: NumPy's temporaries stay in cache, yet threads seldom wait for the GIL
 _SAMPLE = 2048  # rows on which the default `differentiate` reports the loss
@@ -93,7 +93,7 @@ class Loss(Part):
         return None
 
     def prepare(self, rows: Rows) -> tuple[Self, Floats]:
-        """Return this loss with any option that follows the data settled, and the weights to fit with."""
+        """Return this loss with any option that follows the data resolved, and the weights to fit with."""
         return self, rows.weights
 
     def differentiate(self, y: Array, scores: Floats, weights: Floats | None, pairs: Floats) -> float:

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import attrs
 
-from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.base.arrays import Array, Floats, Ints
 from ensemblekit.parts.part import Part
-from ensemblekit.targets import KINDS, Kind
+from ensemblekit.table.targets import KINDS, Kind
 
 
 @attrs.frozen(eq=False)

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 import attrs
 import numpy as np
 
-from ensemblekit.errors import SpecError
-from ensemblekit.stored import Stored
+from ensemblekit.base.errors import SpecError
+from ensemblekit.base.stored import Stored
 
 
 @attrs.frozen
@@ -64,15 +64,15 @@ class Part(Stored):
         if options and "__attrs_attrs__" in vars(
             next(each for each in cls.__mro__ if "__init__" in vars(each))
         ):
-            from ensemblekit.options.building import check_names
+            from ensemblekit.parts.options.building import check_names
 
             check_names(cls, options, complete=not values)
         return super().__new__(cls)
 
     def __attrs_post_init__(self) -> None:
-        from ensemblekit.options.building import settle
+        from ensemblekit.parts.options.building import resolve
 
-        settle(self)
+        resolve(self)
         self.validate()
 
     def validate(self) -> None:

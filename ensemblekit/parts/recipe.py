@@ -1,4 +1,4 @@
-"""An ensemble's parts once every default is settled, and the job that they are set."""
+"""An ensemble's parts once every default is resolved, and the job that they are set."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Floats, Ints
-from ensemblekit.job import Job, derive_seed
+from ensemblekit.base.arrays import Floats, Ints
+from ensemblekit.base.stored import Stored
+from ensemblekit.parts.job import Job, derive_seed
 from ensemblekit.parts.learner import Learner
 from ensemblekit.parts.loss import Loss
-from ensemblekit.stored import Stored
-from ensemblekit.targets import Kind, Target
+from ensemblekit.table.targets import Kind, Target
 
 if TYPE_CHECKING:
     from ensemblekit.parts.combiner import Combiner

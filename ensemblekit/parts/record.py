@@ -5,10 +5,10 @@ from typing import Self
 
 import attrs
 
-from ensemblekit.arrays import Floats
-from ensemblekit.job import HeldOut
+from ensemblekit.base.arrays import Floats
+from ensemblekit.base.stored import Stored, transient
+from ensemblekit.parts.job import HeldOut
 from ensemblekit.parts.learner import Model
-from ensemblekit.stored import Stored, transient
 
 
 @attrs.frozen(eq=False)
@@ -20,7 +20,7 @@ class Member(Stored):
 
 @attrs.frozen(eq=False)
 class Round(Stored):
-    """An updater's verdict on one round. A round with no members is not kept, and ends the fit."""
+    """The result of one round. A round with no members is not kept, and ends the fit."""
 
     members: tuple[Member, ...] = ()
     replaces: bool = False  # these members take the place of all earlier ones

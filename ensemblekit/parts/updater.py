@@ -1,20 +1,19 @@
 """An updater decides which rows, weights and targets the next members see."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, cast, runtime_checkable
 
 import attrs
 
-from ensemblekit.arrays import Floats
-from ensemblekit.job import Fitted, Job, Rows
-from ensemblekit.parts.learner import Tables
+from ensemblekit.base.arrays import Floats
+from ensemblekit.parts.job import Fitted, Job
 from ensemblekit.parts.part import Part
 from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.record import Member, Round
-from ensemblekit.targets import KINDS, Kind
+from ensemblekit.table.targets import KINDS, Kind
 
 if TYPE_CHECKING:
-    from ensemblekit.ensemble_model import EnsembleModel
+    pass
 
 
 @attrs.define(eq=False)
@@ -68,22 +67,22 @@ class Updater(Part, Generic[S]):
         """Accept, weigh or reject the round's models, and prepare the state for the next round."""
         return Round(tuple(Member(each.model, held_out=each.held_out) for each in fitted))
 
-    def replay(self, state: S, round: int, members: Sequence[Member]) -> Round:
-        """Bring the state past a saved round. Override this if `update` changes or picks among models."""
-        from ensemblekit.training import complete
-
-        jobs = self.plan(state, round)
-        fitted = [complete(Fitted(job, each.model)) for job, each in zip(jobs, members, strict=True)]
-        return self.update(state, fitted)
-
-    def on_partition(self, partitions: int) -> "Updater[Any] | None":
-        """Return the updater for a round on one of so many shuffled partitions, if it can do with one."""
-        return None
-
     def contribution(self, outputs: Floats) -> Floats:
         """Return what a member's outputs add to the scores, before its weight. Treat each row alone."""
         return outputs
 
-    def diagnose(self, model: "EnsembleModel", rows: Rows) -> Tables:
-        """Return titled tables that show this part at work on some rows, for the report to draw."""
-        return {}
+
+@runtime_checkable
+class Replaying(Protocol):
+    """An updater whose `update` changes or picks among models, so saved members cannot pass through it."""
+
+    def replay(self, state: Any, round: int, members: Sequence[Member]) -> Round:
+        """Bring the state past a saved round."""
+
+
+@runtime_checkable
+class Partitioning(Protocol):
+    """An updater whose rounds can each do with one shuffled partition of the rows."""
+
+    def on_partition(self, partitions: int) -> "Updater[Any] | None":
+        """Return the updater for a round on one of so many partitions, or None if these options need all."""

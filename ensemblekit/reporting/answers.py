@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ensemblekit.arrays import Floats, Ints, Mask
-from ensemblekit.errors import DataError, EnsembleKitError
-from ensemblekit.explain.columns import quantity_of
-from ensemblekit.explain.study import Study, random_rows
+from ensemblekit.base.arrays import Floats, Ints, Mask
+from ensemblekit.base.errors import DataError, EnsembleKitError
+from ensemblekit.data.user_columns import quantity_of
+from ensemblekit.explain.explanation_data import ExplanationData, random_rows
 from ensemblekit.parts.metric import Outcome
 from ensemblekit.reporting.canvas import (
     COLOURS,
@@ -30,11 +30,13 @@ if TYPE_CHECKING:
 _MOST_CONFUSED, _MOST_DOTS = 12, 1500
 
 
-def roc(study: Study) -> Figure:
-    outcome, labels = _classified(study), study.model.schema.labels
+def roc(explained: ExplanationData) -> Figure:
+    outcome, labels = _classified(explained), explained.model.schema.labels
     if len(np.unique(outcome.truth)) < 2:
         raise DataError("An ROC curve needs rows of at least two classes.")
-    scores = outcome.outputs if study.model.has_probabilities else study.model.scores(study.many.table)
+    scores = (
+        outcome.outputs if explained.model.has_probabilities else explained.model.scores(explained.many.table)
+    )
     codes = [1] if len(labels) == 2 else _hardest(outcome, np.unique(outcome.truth), len(COLOURS)).tolist()
     curves = {
         labels[code]: roc_curve(
@@ -55,9 +57,9 @@ def roc_curve(positive: Mask, scores: Floats, weights: Floats) -> tuple[Floats, 
     return false / false[-1], true / true[-1]
 
 
-def calibration(study: Study) -> Figure:
-    outcome, labels = _classified(study), study.model.schema.labels
-    if not study.model.has_probabilities:
+def calibration(explained: ExplanationData) -> Figure:
+    outcome, labels = _classified(explained), explained.model.schema.labels
+    if not explained.model.has_probabilities:
         raise EnsembleKitError("This model has no probabilities, so it has no calibration curve.")
     if len(labels) == 2:
         stated, happened = outcome.outputs[:, 1], outcome.truth == 1
@@ -77,8 +79,8 @@ def calibration_curve(happened: Mask, stated: Floats, weights: Floats) -> tuple[
     return said[total > 0] / total[total > 0], seen[total > 0] / total[total > 0]
 
 
-def confusion(study: Study) -> Figure:
-    counts, names = confusion_counts(_classified(study), study.model.schema.labels)
+def confusion(explained: ExplanationData) -> Figure:
+    counts, names = confusion_counts(_classified(explained), explained.model.schema.labels)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     with chart("predicted", "true", (SIZE[0], max(SIZE[1], 0.33 * len(names)))) as (figure, axes):
         places = np.arange(len(names))
@@ -110,8 +112,8 @@ def confusion_counts(outcome: Outcome, labels: Sequence[str]) -> tuple[Ints, lis
     return counts, names
 
 
-def predicted(study: Study) -> Figure:
-    guess, truth, name = _regressed(study)
+def predicted(explained: ExplanationData) -> Figure:
+    guess, truth, name = _regressed(explained)
     with chart(f"predicted {name}", f"true {name}") as (figure, axes):
         axes.plot(guess, truth, ".", color=COLOURS[0], alpha=0.35, markeredgewidth=0)
         axes.plot(*[[guess.min(), guess.max()]] * 2, color=INK, linewidth=1, linestyle="--")
@@ -119,13 +121,13 @@ def predicted(study: Study) -> Figure:
     return figure
 
 
-def residuals(study: Study) -> Figure:
-    guess, truth, name = _regressed(study)
+def residuals(explained: ExplanationData) -> Figure:
+    guess, truth, name = _regressed(explained)
     with chart(f"predicted {name}", "true less predicted") as (figure, axes):
         axes.plot(guess, truth - guess, ".", color=COLOURS[0], alpha=0.35, markeredgewidth=0)
         axes.axhline(0, color=FAINT, linewidth=1, linestyle="--")
         # Counts and other lumpy targets hide their trend in the dots, so draw it, from all the rows.
-        outcome = study.outcome
+        outcome = explained.outcome
         order, guesses = np.argsort(outcome.outputs[:, 0], kind="stable"), outcome.outputs[:, 0]
         pairs = np.column_stack([guesses, outcome.truth - guesses])
         bins = np.array_split(order, int(np.clip(len(order) // 20, 1, 10)))
@@ -141,15 +143,15 @@ def _hardest(outcome: Outcome, codes: Ints, count: int) -> Ints:
     return np.sort(codes[np.argsort(-mistakes[codes], kind="stable")[:count]])
 
 
-def _classified(study: Study) -> Outcome:
-    if study.model.schema.kind != "classification":
+def _classified(explained: ExplanationData) -> Outcome:
+    if explained.model.schema.kind != "classification":
         raise EnsembleKitError("This plot is for classes, but the model predicts numbers. Try `residuals`.")
-    return study.outcome
+    return explained.outcome
 
 
-def _regressed(study: Study) -> tuple[Floats, Floats, str]:
-    schema = study.model.schema
+def _regressed(explained: ExplanationData) -> tuple[Floats, Floats, str]:
+    schema = explained.model.schema
     if schema.kind != "regression":
         raise EnsembleKitError("This plot is for numbers, but the model predicts classes. Try `confusion`.")
-    rows = random_rows(len(study.outcome.truth), _MOST_DOTS)
-    return study.outcome.outputs[rows, 0], study.outcome.truth[rows], quantity_of(schema)
+    rows = random_rows(len(explained.outcome.truth), _MOST_DOTS)
+    return explained.outcome.outputs[rows, 0], explained.outcome.truth[rows], quantity_of(schema)

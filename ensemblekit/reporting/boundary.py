@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ensemblekit.arrays import Floats
-from ensemblekit.errors import DataError, EnsembleKitError
-from ensemblekit.explain.study import Study
+from ensemblekit.base.arrays import Floats
+from ensemblekit.base.errors import DataError, EnsembleKitError
+from ensemblekit.explain.explanation_data import ExplanationData
 from ensemblekit.reporting.canvas import COLOURS, GRID, INK, canvas, label, legend
-from ensemblekit.table import Table
+from ensemblekit.table.columns import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,15 +19,15 @@ if TYPE_CHECKING:
 _STEPS, _ACROSS, _MOST_PANELS = 200, 4, 40
 
 
-def suits(study: Study) -> bool:
-    schema = study.model.schema
+def suits(explained: ExplanationData) -> bool:
+    schema = explained.model.schema
     numbers = [feature.categories is None for feature in schema.features]
     return numbers == [True, True] and 2 <= len(schema.labels) <= len(COLOURS)
 
 
-def boundary(study: Study, rounds: Sequence[int] | None = None) -> Figure:
-    model, rows = study.model, study.sample(1500)
-    if not suits(study):
+def boundary(explained: ExplanationData, rounds: Sequence[int] | None = None) -> Figure:
+    model, rows = explained.model, explained.sample(1500)
+    if not suits(explained):
         raise EnsembleKitError(f"A boundary needs two columns of numbers and at most {len(COLOURS)} classes.")
     if rounds is None:
         rounds = np.unique(np.geomspace(1, model.rounds, _ACROSS).round().astype(int)).tolist()
@@ -42,7 +42,7 @@ def boundary(study: Study, rounds: Sequence[int] | None = None) -> Figure:
         for panel, done in enumerate(rounds):
             early, axes = model.first(done), figure.add_subplot(down, across, panel + 1, xticks=[], yticks=[])
             regions = np.reshape(np.asarray(early.label_codes(early.outputs(grid))), (_STEPS, _STEPS))
-            outcome, dots = study.outcome_of(rows, early.outputs(rows.table)), []
+            outcome, dots = explained.outcome_of(rows, early.outputs(rows.table)), []
             for code, colour in enumerate(COLOURS[: len(model.schema.labels)]):
                 axes.contourf(x, y, (regions == code) * 1.0, [0.5, 1.5], colors=[colour], alpha=0.2)
                 own = points[outcome.truth == code]

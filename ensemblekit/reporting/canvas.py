@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ensemblekit.arrays import Array
-from ensemblekit.errors import import_extra
-from ensemblekit.explain.columns import printable
+from ensemblekit.base.arrays import Array
+from ensemblekit.base.errors import import_extra
+from ensemblekit.data.user_columns import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ensemblekit.errors import EnsembleKitError
-from ensemblekit.explain.columns import quantity_of
+from ensemblekit.base.errors import EnsembleKitError
+from ensemblekit.data.user_columns import quantity_of
 from ensemblekit.explain.dependence import Dependence
+from ensemblekit.explain.explanation_data import ExplanationData
 from ensemblekit.explain.importance import ranked
-from ensemblekit.explain.study import Study
-from ensemblekit.model import TrainedModel
-from ensemblekit.registry import name_of
+from ensemblekit.model.trained import TrainedModel
+from ensemblekit.parts.registry import name_of
 from ensemblekit.reporting.canvas import COLOURS, MOST_BARS, bars, class_colours, label, lines
 
 if TYPE_CHECKING:
@@ -22,11 +22,11 @@ if TYPE_CHECKING:
 _MOST_POINTS, _MOST_CLASSES, _MOST_GROUPED_BARS = 200, 4, 24
 
 
-def learning_curve(study: Study) -> Figure:
-    rows, metric, last = study.sample(5000), study.metric(), study.model.rounds
+def learning_curve(explained: ExplanationData) -> Figure:
+    rows, metric, last = explained.sample(5000), explained.metric(), explained.model.rounds
     rounds = np.unique(np.linspace(1, last, _MOST_POINTS).round().astype(int))
-    staged = enumerate(study.model.staged_outputs(rows.table), start=1)
-    figures = [study.measure(metric, rows, outputs) for done, outputs in staged if done in rounds]
+    staged = enumerate(explained.model.staged_outputs(rows.table), start=1)
+    figures = [explained.measure(metric, rows, outputs) for done, outputs in staged if done in rounds]
     if len(figures) < len(rounds):
         raise EnsembleKitError(
             "This model was fitted to all its members together, so it has no learning curve."

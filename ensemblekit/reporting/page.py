@@ -11,22 +11,22 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-import ensemblekit
-from ensemblekit.errors import SpecError, import_extra
-from ensemblekit.evaluation import Evaluation, evaluate_dataset, metrics_for
-from ensemblekit.explain.columns import printable
+from ensemblekit.base.errors import SpecError, import_extra
+from ensemblekit.base.files import PathLike, atomic_write, check_destination
+from ensemblekit.base.threads import thread_budget
+from ensemblekit.base.version import __version__
+from ensemblekit.data.user_columns import printable
 from ensemblekit.explain.dependence import dependence
+from ensemblekit.explain.explanation_data import ExplanationData
 from ensemblekit.explain.importance import gain_shares, shuffling_costs
-from ensemblekit.explain.shapley import Explainer
 from ensemblekit.explain.structure import structure, task_of
-from ensemblekit.explain.study import Study
-from ensemblekit.files import PathLike, atomic_write, check_destination
-from ensemblekit.predicting import as_model
-from ensemblekit.registry import name_of
+from ensemblekit.model.shap_values import Explainer
+from ensemblekit.parts.registry import name_of
 from ensemblekit.reporting import answers, boundary, effects
 from ensemblekit.reporting.canvas import SIZE, as_svg
 from ensemblekit.reporting.tables import Grid, columns_of, drawn, tables_of
-from ensemblekit.threads import thread_budget
+from ensemblekit.workflows.evaluation import Evaluation, evaluate_dataset, metrics_for
+from ensemblekit.workflows.predicting import as_model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -69,17 +69,17 @@ def report(
     model = as_model(model)
     check_destination(out, [data, model.file])
     with thread_budget(threads):
-        study = Study(model, data, target, weight=weight, exposure=exposure)
-        figures = evaluate_dataset(model, study.dataset, metrics_for(model.spec, model.schema.kind))
-        rows = int(np.clip(_SHUFFLED_CELLS // len(study.columns), 200, 5000))
-        costs = shuffling_costs(study, study.metric(), 1, rows)
+        explained = ExplanationData(model, data, target, weight=weight, exposure=exposure)
+        figures = evaluate_dataset(model, explained.dataset, metrics_for(model.spec, model.schema.kind))
+        rows = int(np.clip(_SHUFFLED_CELLS // len(explained.columns), 200, 5000))
+        costs = shuffling_costs(explained, explained.metric(), 1, rows)
         sections = {
-            "Predictions": list(_predictions(study)),
+            "Predictions": list(_predictions(explained)),
             "Inside the model": sorted(
-                [*_rounds(study), *_diagnostics(study)], key=lambda each: not each.wide
+                [*_rounds(explained), *_diagnostics(explained)], key=lambda each: not each.wide
             ),
-            "Columns that matter": list(_importances(study, costs)),
-            "How the prediction depends on them": list(_dependences(study, list(costs))),
+            "Columns that matter": list(_importances(explained, costs)),
+            "How the prediction depends on them": list(_dependences(explained, list(costs))),
         }
     names, uses = zip(*model.schema.describe_columns(), strict=True)
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
@@ -94,69 +94,75 @@ def report(
         structure=structure(model),
         spec=model.spec.to_yaml().splitlines(),
         columns=Grid.of(columns_of({"column": names, "taken as": uses}), 500),
-        version=ensemblekit.__version__,
+        version=__version__,
     )
     with atomic_write(out) as temporary:
         temporary.write_text(page, "utf-8")
     return figures
 
 
-def _predictions(study: Study) -> Iterator[Panel]:
-    if study.model.schema.kind == "regression":
-        yield Panel.of("True against predicted", answers.predicted(study), "A perfect model is on the line.")
-        yield Panel.of("Residuals", answers.residuals(study), "The solid line is their mean.")
+def _predictions(explained: ExplanationData) -> Iterator[Panel]:
+    if explained.model.schema.kind == "regression":
+        yield Panel.of(
+            "True against predicted", answers.predicted(explained), "A perfect model is on the line."
+        )
+        yield Panel.of("Residuals", answers.residuals(explained), "The solid line is their mean.")
         return
-    sampled = len(study.many) < len(study.dataset.table)
-    caption = f"Counts among {len(study.many):,} of the rows" if sampled else "Counts of rows"
-    yield Panel.of("Confusion", answers.confusion(study), f"{caption}, shaded by share of the true class.")
-    if len(np.unique(study.outcome.truth)) > 1:
+    sampled = len(explained.many) < len(explained.dataset.table)
+    caption = f"Counts among {len(explained.many):,} of the rows" if sampled else "Counts of rows"
+    yield Panel.of(
+        "Confusion", answers.confusion(explained), f"{caption}, shaded by share of the true class."
+    )
+    if len(np.unique(explained.outcome.truth)) > 1:
         caption = "Each class shown against all others, at every threshold. Guessing is on the dashed line."
-        yield Panel.of("ROC", answers.roc(study), caption)
-    if study.model.has_probabilities:
+        yield Panel.of("ROC", answers.roc(explained), caption)
+    if explained.model.has_probabilities:
         caption = "Probabilities that mean what they say are on the dashed line."
-        yield Panel.of("Calibration", answers.calibration(study), caption)
+        yield Panel.of("Calibration", answers.calibration(explained), caption)
 
 
-def _rounds(study: Study) -> Iterator[Panel]:
-    model = study.model
+def _rounds(explained: ExplanationData) -> Iterator[Panel]:
+    model = explained.model
     with suppress(SpecError):  # a combiner that was fitted to all the members has no earlier rounds
         if model.rounds >= _FEWEST_ROUNDS:
             caption = f"On these rows. Training stopped because {model.stop_reason}."
-            yield Panel.of("Learning curve", effects.learning_curve(study), caption)
+            yield Panel.of("Learning curve", effects.learning_curve(explained), caption)
             if effects.history_names(model):
                 yield Panel.of("During training", effects.history(model), "From the model's own history.")
-        if boundary.suits(study) and np.isfinite(study.sample(1500).table.matrix()).any(axis=0).all():
-            yield Panel.of("Decision boundary", boundary.boundary(study))
+        if boundary.suits(explained) and np.isfinite(explained.sample(1500).table.matrix()).any(axis=0).all():
+            yield Panel.of("Decision boundary", boundary.boundary(explained))
 
 
-def _diagnostics(study: Study) -> Iterator[Panel]:
-    for title, columns in tables_of(study).items():
+def _diagnostics(explained: ExplanationData) -> Iterator[Panel]:
+    for title, columns in tables_of(explained).items():
         figure = drawn(columns)
         yield (
             Panel.of(title, figure) if figure else Panel(title, grid=Grid.of(columns), wide=len(columns) > 4)
         )
 
 
-def _importances(study: Study, costs: dict[str, float]) -> Iterator[Panel]:
-    metric = study.metric()
+def _importances(explained: ExplanationData, costs: dict[str, float]) -> Iterator[Panel]:
+    metric = explained.metric()
     unit = f"{'fall' if metric.higher_is_better else 'rise'} in {name_of(metric)}"
     caption = "How much worse the model does on these rows when the column is shuffled."
     yield Panel.of("By permutation", effects.importance(costs, unit), caption)
 
-    explainer = Explainer(study.model)
+    explainer = Explainer(explained.model)
     if (size := min(_SHAP_COST // explainer.row_cost, 256)) >= 10:
-        rows = study.sample(size)
+        rows = explained.sample(size)
         means = np.average(np.abs(explainer.values(rows.table)).mean(axis=2), axis=0, weights=rows.weights)
-        figure = effects.importance(dict(zip(study.columns.names, means, strict=True)), "mean size of effect")
+        figure = effects.importance(
+            dict(zip(explained.columns.names, means, strict=True)), "mean size of effect"
+        )
         how = "Exact" if explainer.exact else "Sampled"
         yield Panel.of("By SHAP value", figure, f"{how} effects on the score, for {len(rows):,} rows.")
-    if (gains := gain_shares(study.model)) is not None:
+    if (gains := gain_shares(explained.model)) is not None:
         caption = "What the column's splits gained on the training rows."
         yield Panel.of("By gain", effects.importance(gains, "share of the gain"), caption)
 
 
-def _dependences(study: Study, names: list[str]) -> Iterator[Panel]:
+def _dependences(explained: ExplanationData, names: list[str]) -> Iterator[Panel]:
     for name in names[:_DEPENDENCES]:
-        categorical = study.columns.features[study.columns.positions(name)[0]].categories is not None
-        if found := dependence(study.model, study.many.table, name, 10 if categorical else 32, 300):
-            yield Panel.of(name, effects.dependence(study.model, found))
+        categorical = explained.columns.features[explained.columns.positions(name)[0]].categories is not None
+        if found := dependence(explained.model, explained.many.table, name, 10 if categorical else 32, 300):
+            yield Panel.of(name, effects.dependence(explained.model, found))

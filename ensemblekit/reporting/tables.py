@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array
-from ensemblekit.blame import blame_parts
+from ensemblekit.base.arrays import Array
+from ensemblekit.base.errors import PluginError
 from ensemblekit.data.columns import counted
-from ensemblekit.ensemble_model import EnsembleModel
-from ensemblekit.errors import PluginError
-from ensemblekit.explain.columns import printable
-from ensemblekit.explain.study import Study
-from ensemblekit.job import Rows
+from ensemblekit.data.user_columns import printable
+from ensemblekit.engine.ensemble_model import EnsembleModel
+from ensemblekit.engine.wrappers import Encoded
+from ensemblekit.explain.explanation_data import ExplanationData
+from ensemblekit.parts.combiner import Diagnosing
+from ensemblekit.parts.error_attribution import attributing_errors
 from ensemblekit.parts.learner import Model, Tables
 from ensemblekit.reporting.canvas import COLOURS, MOST_BARS, bars, figure_text, lines
-from ensemblekit.wrappers import Encoded
+from ensemblekit.table.rows import Rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,12 +33,12 @@ def diagnose(
     model: Any, data: Any, target: Any = None, *, weight: Any = None, exposure: Any = None
 ) -> Tables:
     """Return the tables that a model's parts offer about themselves, and about these labelled rows."""
-    return tables_of(Study(model, data, target, weight=weight, exposure=exposure))
+    return tables_of(ExplanationData(model, data, target, weight=weight, exposure=exposure))
 
 
-def tables_of(study: Study) -> Tables:
-    with blame_parts():
-        found = list(_offered(study.model.fitted, study.sample(_ROWS), ()))
+def tables_of(explained: ExplanationData) -> Tables:
+    with attributing_errors():
+        found = list(_offered(explained.model.fitted, explained.sample(_ROWS), ()))
     return {title: columns_of(table, title) for title, table in found}
 
 
@@ -46,8 +47,8 @@ def _offered(model: Model, rows: Rows, place: tuple[int, ...]) -> Iterator[tuple
         rows, model = attrs.evolve(rows, table=model.encoder.apply(rows.table)), model.model
     tables = model.diagnostics()
     if isinstance(model, EnsembleModel):
-        recipe = model.recipe
-        tables = tables | recipe.combiner.diagnose(model, rows) | recipe.updater.diagnose(model, rows)
+        for part in (model.recipe.combiner, model.recipe.updater):
+            tables = tables | (part.diagnose(model, rows) if isinstance(part, Diagnosing) else {})
     prefix = f"Member {'.'.join(map(str, place))}: " if place else ""
     yield from ((f"{prefix}{title}", table) for title, table in tables.items())
     if isinstance(model, EnsembleModel) and len(place) < _MOST_DEPTH:

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 import attrs
 
-from ensemblekit import registry
-from ensemblekit.ensemble import Ensemble
-from ensemblekit.errors import SpecError
-from ensemblekit.options.building import options_of
-from ensemblekit.options.forms import is_list, shown
+from ensemblekit.base.errors import SpecError
+from ensemblekit.engine.ensemble import Ensemble
+from ensemblekit.parts import registry
+from ensemblekit.parts.options.building import options_of
+from ensemblekit.parts.options.forms import is_list, shown
 from ensemblekit.parts.part import Part
-from ensemblekit.targets import KINDS
+from ensemblekit.table.targets import KINDS
 
 T = TypeVar("T")
 

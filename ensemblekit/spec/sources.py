@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ensemblekit import registry
-from ensemblekit.blame import blame_parts
+from ensemblekit.base.errors import SpecError, suggest
 from ensemblekit.data import DataOptions
-from ensemblekit.ensemble import Ensemble
-from ensemblekit.errors import SpecError, suggest
-from ensemblekit.options.building import build, options_of
-from ensemblekit.options.forms import OptionError, natural, shown
+from ensemblekit.engine.ensemble import Ensemble
+from ensemblekit.parts import registry
+from ensemblekit.parts.error_attribution import attributing_errors
 from ensemblekit.parts.learner import Learner
+from ensemblekit.parts.options.building import Named, build, options_of
+from ensemblekit.parts.options.forms import OptionError, natural, shown
 from ensemblekit.spec.spec import VERSION, Spec
 
 
@@ -27,8 +27,8 @@ def as_spec(source: Any) -> Spec:
     if not isinstance(source, str | os.PathLike):
         raise SpecError(f"A spec is a name, a path, a dict or a learner, not {shown(source)}.")
     if isinstance(source, str):
-        if (path := bundled_specs().get(source)) is not None:
-            return parse_spec(path.read_bytes(), path.name, path.parent, registry.OWN_PACKAGE)
+        if (offer := registry.offers("specs").get(source)) is not None:
+            return _from_file(Path(offer.value), offer.package)
         learners = [entry.name for entry in registry.entries(Learner)]
         if source.rpartition(":")[2] in learners and not os.path.isfile(source):
             return build(Spec, {"model": source})
@@ -41,13 +41,8 @@ def as_spec(source: Any) -> Spec:
 
 
 def bundled_specs() -> dict[str, Path]:
-    """Return the file of each named method."""
-    package = Path(__file__).parents[1]
-    folder = package / "bundled_specs"
-    return {
-        path.stem: path
-        for path in sorted((folder if folder.is_dir() else package.parent / "specs").glob("*.yaml"))
-    }
+    """Return the file of each spec that the built-ins or another plugin supply."""
+    return {name: Path(offer.value) for name, offer in registry.offers("specs").items()}
 
 
 def parse_spec(text: str | bytes, name: str, folder: Path | None = None, package: str | None = None) -> Spec:
@@ -82,7 +77,7 @@ def with_settings(spec: Spec, settings: Iterable[str]) -> Spec:
         raise SpecError(f"--set: {error}{hint}", error.option) from None
 
 
-def _from_file(path: Path) -> Spec:
+def _from_file(path: Path, package: str | None = None) -> Spec:
     from ensemblekit.spec.yaml_text import MAX_BYTES
 
     if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".ek"):
@@ -95,7 +90,7 @@ def _from_file(path: Path) -> Spec:
     except (OSError, ValueError) as error:
         hint = f" For the bundled spec, write `{path.stem}`." if path.stem in bundled_specs() else ""
         raise SpecError(f"Cannot read the spec {path}: {getattr(error, 'strerror', error)}.{hint}") from None
-    return parse_spec(text, str(path), path.expanduser().absolute().parent)
+    return parse_spec(text, path.name if package else str(path), path.expanduser().absolute().parent, package)
 
 
 def _from_mapping(values: Mapping[Any, Any]) -> Spec:
@@ -115,8 +110,11 @@ def _from_mapping(values: Mapping[Any, Any]) -> Spec:
             )
     if values.get("data", ...) is None:
         del values["data"]
-    with blame_parts():
+    with attributing_errors():
         try:
             return build(Spec, values)
         except RecursionError:
             raise OptionError("This spec is nested too deeply, or contains itself.") from None
+
+
+Named.read_spec = lambda name: as_spec(name).model

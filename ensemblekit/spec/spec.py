@@ -7,14 +7,14 @@ from typing import Annotated, Any
 
 import attrs
 
+from ensemblekit.base.errors import SpecError
 from ensemblekit.data import DataOptions
-from ensemblekit.errors import SpecError
-from ensemblekit.options.building import build, object_schema
-from ensemblekit.options.forms import OptionError
 from ensemblekit.parts.learner import Learner
+from ensemblekit.parts.options.building import build, object_schema
+from ensemblekit.parts.options.forms import OptionError
 from ensemblekit.parts.part import Part, Range, SearchSpace, Span
 from ensemblekit.spec.plain import to_plain, with_value
-from ensemblekit.targets import KINDS, Kind
+from ensemblekit.table.targets import KINDS, Kind
 
 VERSION = 1
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from ensemblekit.errors import SpecError
-from ensemblekit.options.forms import DECIMAL, Place, Written
+from ensemblekit.base.errors import SpecError
+from ensemblekit.parts.options.forms import DECIMAL, Place, Written
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 40

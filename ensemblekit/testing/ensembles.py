@@ -7,19 +7,19 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ensemblekit.ensemble import Ensemble
-from ensemblekit.ensemble_model import EnsembleModel
-from ensemblekit.errors import SpecError
-from ensemblekit.job import Job
-from ensemblekit.model import TrainedModel
+from ensemblekit.base.errors import SpecError
+from ensemblekit.engine.ensemble import Ensemble
+from ensemblekit.engine.ensemble_model import EnsembleModel
+from ensemblekit.engine.training import train
+from ensemblekit.model.trained import TrainedModel
 from ensemblekit.parts.combiner import Combiner
+from ensemblekit.parts.job import Job
 from ensemblekit.parts.recipe import Task
 from ensemblekit.parts.updater import Updater
-from ensemblekit.targets import Gradients, Kind
+from ensemblekit.table.targets import Gradients, Kind
 from ensemblekit.testing.models import fitted_models
 from ensemblekit.testing.rules import Rules, require, require_array, require_close
 from ensemblekit.testing.samples import ROWS, Bands, Sample
-from ensemblekit.training import train
 
 _ROUNDS = 6
 

@@ -5,14 +5,14 @@ import contextlib
 import attrs
 import numpy as np
 
-from ensemblekit.errors import DataError, SpecError
-from ensemblekit.model import TrainedModel
+from ensemblekit.base.errors import DataError, SpecError
+from ensemblekit.engine.training import train
+from ensemblekit.model.trained import TrainedModel
 from ensemblekit.parts.learner import Learner, Transform
-from ensemblekit.targets import KINDS, Classes, Gradients, Numbers
+from ensemblekit.table.targets import KINDS, Classes, Gradients, Numbers
 from ensemblekit.testing.models import check_outputs, fitted_models
 from ensemblekit.testing.rules import Rules, require, require_array, require_close
 from ensemblekit.testing.samples import ROWS, Bands, Sample, targets_of
-from ensemblekit.training import train
 
 
 def check_learner(learner: Learner) -> None:
@@ -46,7 +46,7 @@ def check_transform(transform: Transform) -> None:
 
 
 def _check_weights(rules: Rules, sample: Sample, learner: Learner) -> None:
-    """Every row appears twice, with targets that disagree, so only the weights can settle the answer."""
+    """Every row appears twice, with targets that disagree, so only the weights can decide the answer."""
     mend = "Use `job.weights`, or declare `ek.Abilities(weights=False)`, and the rows will be resampled."
     with rules("weights", mend):
         job = sample.job(learner)

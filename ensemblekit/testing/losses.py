@@ -5,11 +5,11 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats
+from ensemblekit.base.arrays import Array, Floats
 from ensemblekit.parts.loss import Loss, flat
 from ensemblekit.parts.metric import Metric, Outcome
 from ensemblekit.parts.part import Part, Range
-from ensemblekit.targets import Gradients, Numbers
+from ensemblekit.table.targets import Gradients, Numbers
 from ensemblekit.testing.models import SAVES, reloaded
 from ensemblekit.testing.rules import Rules, require, require_array, require_close, require_probabilities
 from ensemblekit.testing.samples import ROWS, Bands, samples, targets_of
@@ -34,25 +34,25 @@ def check_loss(loss: Loss, *, calibrated: bool = True) -> None:
         if (width := job.target.outputs if job.target.outputs > 2 else 1) > 1 and not loss.many_classes:
             continue
         with here("prepare", "Return the loss to fit with, and one weight for each row."):
-            settled, weights = loss.prepare(job)
+            resolved, weights = loss.prepare(job)
             require_array("the weights", weights, (ROWS,))
         assert not isinstance(job.target, Gradients)
         y: Array = job.target.values
         scores = flat(np.random.default_rng(0).normal(size=(ROWS, width)))
         if sample.kind == "regression" and not loss.has_link:
             scores = y + scores * np.minimum(np.abs(y) / 4, 2)
-        _check_derivatives(here, settled, y, scores)
-        _check_overrides(here, settled, y, scores, weights)
+        _check_derivatives(here, resolved, y, scores)
+        _check_overrides(here, resolved, y, scores, weights)
         weights = weights * np.where(y > y.mean(), 3, 1)  # so that a `start` that ignores them shows
-        start = _check_start(here, settled, y, weights, width)
+        start = _check_start(here, resolved, y, weights, width)
         with here("link", "`link` turns scores into numbers on the target's scale, or into probabilities."):
-            require_array("`link`", settled.link(scores), scores.shape)
-            best = settled.outputs(start[None], sample.kind)[0]
+            require_array("`link`", resolved.link(scores), scores.shape)
+            best = resolved.outputs(start[None], sample.kind)[0]
             if sample.kind == "regression":
                 span = f"{y.min():.3g} to {y.max():.3g}"
                 require(y.min() <= best[0] <= y.max(), f"for targets from {span} it predicts {best[0]:.3g}")
             else:
-                require_probabilities("`link`", settled.outputs(scores.reshape(ROWS, width), sample.kind))
+                require_probabilities("`link`", resolved.outputs(scores.reshape(ROWS, width), sample.kind))
         if sample.kind == "classification" and loss.has_link and calibrated:
             with here("link", "Mend `link`. If this loss skews them by design, pass `calibrated=False`."):
                 shares = np.bincount(y, weights) / weights.sum()

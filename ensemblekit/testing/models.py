@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ensemblekit.errors import DataError, SpecError
-from ensemblekit.model import TrainedModel
-from ensemblekit.model_file import load
+from ensemblekit.base.errors import DataError, SpecError
+from ensemblekit.engine.training import train
+from ensemblekit.model.file import load
+from ensemblekit.model.trained import TrainedModel
 from ensemblekit.parts.learner import Learner
-from ensemblekit.targets import Gradients, Kind
+from ensemblekit.table.targets import Gradients, Kind
 from ensemblekit.testing.rules import Rules, require, require_array, require_close, require_probabilities
 from ensemblekit.testing.samples import Sample, samples
-from ensemblekit.training import train
 
 _FITS = "Mend the cause, or refuse such a task by raising `ek.SpecError` or `ek.DataError`."
 SAVES = (

@@ -6,13 +6,13 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints
-from ensemblekit.fitting import fit, job_for, read_for_spec
-from ensemblekit.job import Job
-from ensemblekit.model import TrainedModel
+from ensemblekit.base.arrays import Array, Floats, Ints
+from ensemblekit.model.trained import TrainedModel
+from ensemblekit.parts.job import Job
 from ensemblekit.parts.learner import Learner, Model
-from ensemblekit.table import Table
-from ensemblekit.targets import Classes, Gradients, Kind
+from ensemblekit.table.columns import Table
+from ensemblekit.table.targets import Classes, Gradients, Kind
+from ensemblekit.workflows.fitting import fit, job_for, read_for_spec
 
 ROWS = 240
 

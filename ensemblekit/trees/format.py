@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints
-from ensemblekit.caching import cached_property
+from ensemblekit.base.arrays import Array, Floats, Ints
+from ensemblekit.base.caching import cached_property
 from ensemblekit.parts.learner import Model
-from ensemblekit.table import Feature, Table
+from ensemblekit.table.columns import Feature, Table
 
 if TYPE_CHECKING:
     from ensemblekit.trees.predictor import Predictor

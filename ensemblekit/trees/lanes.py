@@ -9,10 +9,10 @@ holds a bit for each of eight categories.
 import attrs
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats, Ints
+from ensemblekit.base.arrays import Array, Floats, Ints
 from ensemblekit.kernels import aligned
-from ensemblekit.table import Table
-from ensemblekit.threads import team
+from ensemblekit.kernels.sharing import team
+from ensemblekit.table.columns import Table
 from ensemblekit.trees.column_kernels import BLOCK
 from ensemblekit.trees.format import LEAF, NUMERIC
 from ensemblekit.trees.lane_kernels import PLANE, RANKS, STEP, Program, run_lanes

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ensemblekit.arrays import Array, Floats
-from ensemblekit.caching import cached_property
-from ensemblekit.errors import DataError
-from ensemblekit.table import Table
-from ensemblekit.threads import team
+from ensemblekit.base.arrays import Array, Floats
+from ensemblekit.base.caching import cached_property
+from ensemblekit.base.errors import DataError
+from ensemblekit.kernels.sharing import team
+from ensemblekit.table.columns import Table
 from ensemblekit.trees.walk_kernels import FORK, walk, write_forks
 
 if TYPE_CHECKING:

@@ -1,5 +1,7 @@
 """The built-in parts. They load through an entry point and use only the public API, as any plugin does."""
 
+from pathlib import Path
+
 import ensemblekit as ek
 from ensemblekit_plugins.combiners.calibrated import Calibrated
 from ensemblekit_plugins.combiners.cascade import Cascade
@@ -166,3 +168,10 @@ def ensemblekit_transforms() -> dict[str, type[ek.Transform]]:
         "ranks": Ranks,
         "scale": Scale,
     }
+
+
+@ek.hookimpl
+def ensemblekit_specs() -> dict[str, Path]:
+    package = Path(__file__).parent
+    folder = package / "specs" if (package / "specs").is_dir() else package.parents[1] / "specs"  # a checkout
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}

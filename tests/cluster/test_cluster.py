@@ -15,10 +15,11 @@ import pandas as pd
 import pytest
 
 import ensemblekit as ek
+from ensemblekit.base.threads import raise_if_cancelled
 from ensemblekit.cli import main
 from ensemblekit.cluster.workers import Workers
-from ensemblekit.executor import run_jobs, use_cluster, use_executor
-from ensemblekit.threads import raise_if_cancelled
+from ensemblekit.engine.backend import use_cluster
+from ensemblekit.engine.executor import run_jobs, use_executor
 from ensemblekit_plugins import Bootstrap
 
 BOOSTER = {"learner": {"type": "tree", "max_leaves": 8}, "updater": "gradient", "rounds": 10}

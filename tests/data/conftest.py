@@ -6,7 +6,7 @@ import pytest
 
 from ensemblekit.data import DataOptions, read_training
 from ensemblekit.data.sources import delimited, quick
-from ensemblekit.targets import KINDS
+from ensemblekit.table.targets import KINDS
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
+from ensemblekit.base.errors import DataError
 from ensemblekit.data import DataOptions
 from ensemblekit.data.columns import Coded, unchanged
 from ensemblekit.data.sources import delimited, dictionary, open_source, quick
@@ -19,7 +20,6 @@ from ensemblekit.data.sources.number_kernels import AMBIGUOUS, DECIMAL
 from ensemblekit.data.sources.plan import Plan
 from ensemblekit.data.sources.word_kernels import PADDING, SIZE_BITS
 from ensemblekit.data.spelling import CODE, MISSING, PLAIN_NUMBER, read_number
-from ensemblekit.errors import DataError
 
 ODD = [
     "",

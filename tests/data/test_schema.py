@@ -6,9 +6,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from ensemblekit.base.errors import DataError, ModelFileError
 from ensemblekit.data import Drift
 from ensemblekit.data.sources import base
-from ensemblekit.errors import DataError, ModelFileError
 
 TRAIN = {"size": [1.5, 2.5, 3.5, 4.5], "code": ["007", "12", "A", "A"], "y": ["u", "v", "u", "v"]}
 

@@ -13,11 +13,11 @@ import polars as pl
 import pytest
 import scipy.sparse
 
+from ensemblekit.base.errors import DataError
+from ensemblekit.base.threads import thread_budget
 from ensemblekit.data import Drift
 from ensemblekit.data.columns import code_cells
 from ensemblekit.data.sources import delimited, quick, workbook
-from ensemblekit.errors import DataError
-from ensemblekit.threads import thread_budget
 
 
 def dressed(frame, price):

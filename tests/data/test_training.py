@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ensemblekit.errors import DataError
+from ensemblekit.base.errors import DataError
 
 CLASSES, NUMBERS = ("classification",), ("regression",)
 X = np.random.default_rng(0).random((400, 3))

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ensemblekit.base.errors import DataError, SpecError
 from ensemblekit.data import DataOptions, read_training, stacking
 from ensemblekit.data.spelling import is_date, is_number, read_date, read_number
-from ensemblekit.errors import DataError, SpecError
-from ensemblekit.targets import KINDS
+from ensemblekit.table.targets import KINDS
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from ensemblekit.base.errors import EnsembleKitError
+from ensemblekit.base.files import atomic_write, check_destination
 from ensemblekit.data import write_table, writing
 from ensemblekit.data.sources import base
-from ensemblekit.errors import EnsembleKitError
-from ensemblekit.files import atomic_write, check_destination
 
 FORMULAS = ["=1+1", "@SUM(A1)", "-2+3", "+cmd|x", "\t=A1", "--A1"]
 HARMLESS = ["-3", "+", "-", "-1.5e-3", "a=b", 'say "a,b"\nthen', " 007 ", "", "#1", "é", "a\\b"]

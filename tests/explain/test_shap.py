@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import ensemblekit as ek
-from ensemblekit.explain.columns import Columns
-from ensemblekit.explain.tree_shap import TreeShap
+from ensemblekit.data.user_columns import Columns
 from ensemblekit.trees import LEAF, NUMERIC
+from ensemblekit.trees.shap import TreeShap
 
 SMALL = {"type": "tree", "max_leaves": 6}
 BOOSTER = {"learner": SMALL, "updater": "gradient", "rounds": 4}

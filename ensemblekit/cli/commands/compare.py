@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import click
 
-import ensemblekit as ek
 from ensemblekit.cli import output, shared
-from ensemblekit.cross_fitting import FOLDS
+from ensemblekit.workflows.comparing.contest import compare
+from ensemblekit.workflows.cross_fitting import FOLDS
 
 
 @click.command("compare")
@@ -39,7 +39,7 @@ def command(
     """
     named = {name: shared.read_spec(name, settings) for name in specs}
     with output.spinner("Fitting each spec on each fold"):
-        result = ek.compare(
+        result = compare(
             named, data, target, metric=metric, folds=folds, seed=seed, threads=threads, client=scheduler
         )
     output.note(*result.notes)

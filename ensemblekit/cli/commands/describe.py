@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import click
 
-import ensemblekit as ek
 from ensemblekit.cli import output, shared
-from ensemblekit.explain.structure import MEMBERS
+from ensemblekit.explain.structure import MEMBERS, describe
+from ensemblekit.model.file.archive import load
 
 
 @click.command("describe")
@@ -16,4 +16,4 @@ from ensemblekit.explain.structure import MEMBERS
 @shared.plugin
 def command(model: str, members: int, trust: Sequence[str]) -> None:
     """Print a model's structure, members and columns, and why training stopped."""
-    output.say(ek.describe(ek.load(model, trust=trust), members=members))
+    output.say(describe(load(model, trust=trust), members=members))

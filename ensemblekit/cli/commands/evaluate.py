@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import click
 
-import ensemblekit as ek
 from ensemblekit.cli import output, shared
+from ensemblekit.model.file.archive import load
+from ensemblekit.workflows.evaluation import evaluate
 
 
 @click.command("evaluate")
@@ -29,8 +30,8 @@ def command(
     trust: Sequence[str],
 ) -> None:
     """Measure a model on labelled rows, beside a baseline."""
-    figures = ek.evaluate(
-        ek.load(model, trust=trust), data, target, metrics=metrics, threads=threads, client=scheduler
+    figures = evaluate(
+        load(model, trust=trust), data, target, metrics=metrics, threads=threads, client=scheduler
     )
     output.note(*figures.notes)
     if as_json:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import click
 
-import ensemblekit as ek
+from ensemblekit.base.files import check_destination
 from ensemblekit.cli import output, shared
-from ensemblekit.files import check_destination
+from ensemblekit.exporting.onnx.document import export
+from ensemblekit.model.file.archive import load
 
 
 @click.command("export")
@@ -17,5 +18,5 @@ from ensemblekit.files import check_destination
 def command(model: str, out: str, trust: Sequence[str]) -> None:
     """Write a tree ensemble as ONNX."""
     check_destination(out, shared.plugin_files())
-    ek.export(ek.load(model, trust=trust), out)
+    export(load(model, trust=trust), out)
     output.note(f"Wrote {out}.")

@@ -8,16 +8,23 @@ from typing import Any
 
 import click
 
-import ensemblekit as ek
-from ensemblekit import evaluation, fitting
+from ensemblekit.base.errors import DataError, EnsembleKitError
+from ensemblekit.base.files import check_destination, save_under_free_name
+from ensemblekit.base.threads import thread_budget
 from ensemblekit.cli import output, shared
-from ensemblekit.cross_fitting import FOLDS
 from ensemblekit.data import Dataset, write_table
 from ensemblekit.data.columns import counted
 from ensemblekit.data.screening import whole_sketch, with_copies
-from ensemblekit.executor import use_cluster
-from ensemblekit.files import check_destination, save_under_free_name
+from ensemblekit.engine.backend import use_cluster
+from ensemblekit.model.file import load
+from ensemblekit.model.trained import TrainedModel
+from ensemblekit.parts.metric import Metric
 from ensemblekit.spec.plain import files_in
+from ensemblekit.spec.spec import Spec
+from ensemblekit.table.rows import Rows
+from ensemblekit.workflows import evaluation, fitting
+from ensemblekit.workflows.checkpoint import Checkpoint
+from ensemblekit.workflows.cross_fitting import FOLDS
 
 _MOST_NAMES = 12  # listed for each type of column
 
@@ -75,9 +82,9 @@ def command(
     _check_outputs({"--out": out, "--oof": oof, "--checkpoint": checkpoint}, inputs, resume)
     if no_estimate and (oof or folds):
         raise click.UsageError("--oof and --folds need the fits that --no-estimate skips.")
-    earlier = ek.load(resume, trust=trust) if resume else None
+    earlier = load(resume, trust=trust) if resume else None
 
-    with ek.thread_budget(threads), use_cluster(scheduler):
+    with thread_budget(threads), use_cluster(scheduler):
         chosen, dataset = fitting.read_for_spec(chosen, data, target, seed=seed, resume=earlier)
         dataset, watched = fitting.with_validation(with_copies(dataset), validation)
         output.note(*_describe(dataset), *dataset.notes)
@@ -86,7 +93,7 @@ def command(
 
         started = time.perf_counter()
         with output.progress_bar("Fitting") as callbacks:
-            callbacks += [ek.Checkpoint(checkpoint)] if checkpoint else []
+            callbacks += [Checkpoint(checkpoint)] if checkpoint else []
             model = fitting.fit_dataset(
                 chosen, dataset, validation=watched, callbacks=callbacks, resume=earlier
             )
@@ -136,7 +143,7 @@ def _rows_read(dataset: Dataset) -> int:
     return len(dataset.table) if (places := dataset.places) is None else int((places >= 0).sum())
 
 
-def _outcome(model: ek.TrainedModel, seconds: float) -> str:
+def _outcome(model: TrainedModel, seconds: float) -> str:
     if model.ensemble is None or (
         model.ensemble.recipe.rounds == 1 and "time limit" not in model.stop_reason
     ):
@@ -155,13 +162,13 @@ def _read_test(dataset: Dataset, test: str, validation: str | None) -> Dataset |
     return rows
 
 
-def _save(model: ek.TrainedModel, out: str | None) -> str | None:
+def _save(model: TrainedModel, out: str | None) -> str | None:
     if out is not None:
         model.save(out)
     else:
         try:
             out = save_under_free_name(model.save, "model", "ek")
-        except ek.EnsembleKitError as error:  # no file was asked for, so the figures still come first
+        except EnsembleKitError as error:  # no file was asked for, so the figures still come first
             output.note(f"Error: the model was not saved. {error}")
             return None
     output.note(f"Saved the model to {out}.")
@@ -169,10 +176,10 @@ def _save(model: ek.TrainedModel, out: str | None) -> str | None:
 
 
 def _estimate(
-    spec: ek.Spec,
+    spec: Spec,
     dataset: Dataset,
-    metrics: Mapping[str, ek.Metric],
-    validation: ek.Rows | None,
+    metrics: Mapping[str, Metric],
+    validation: Rows | None,
     folds: int | None,
     oof: str | None,
 ) -> evaluation.Evaluation | None:
@@ -183,7 +190,7 @@ def _estimate(
             figures = evaluation.estimate(
                 spec, dataset, metrics, folds or (FOLDS if oof else None), validation
             )
-    except ek.DataError as error:
+    except DataError as error:
         if oof or folds:
             raise
         output.note(f"There are no held-out figures. {error}")
@@ -194,7 +201,7 @@ def _estimate(
     return figures
 
 
-def _summary(model: ek.TrainedModel, dataset: Dataset, saved: str | None, seconds: float) -> dict[str, Any]:
+def _summary(model: TrainedModel, dataset: Dataset, saved: str | None, seconds: float) -> dict[str, Any]:
     return {
         "task": model.schema.kind,
         "target": model.schema.target,

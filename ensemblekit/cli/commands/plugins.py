@@ -6,11 +6,11 @@ from typing import Any
 import attrs
 import click
 
-from ensemblekit import registry
+from ensemblekit.base.errors import SpecError, suggest
 from ensemblekit.cli import output, shared
-from ensemblekit.errors import SpecError, suggest
-from ensemblekit.options.annotations import option_docs, summary_of
-from ensemblekit.options.building import options_of
+from ensemblekit.parts import registry
+from ensemblekit.parts.options.annotations import option_docs, summary_of
+from ensemblekit.parts.options.building import options_of
 from ensemblekit.spec.plain import to_plain
 
 

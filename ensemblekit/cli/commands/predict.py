@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import click
 
-import ensemblekit as ek
+from ensemblekit.base.files import check_destination
 from ensemblekit.cli import output, shared
-from ensemblekit.files import check_destination
+from ensemblekit.model.file.archive import load
+from ensemblekit.workflows.predicting import predict
 
 
 @click.command("predict")
@@ -37,7 +38,7 @@ def command(
     if out is not None:
         check_destination(out, shared.plugin_files())
     with output.guarded_terminal():
-        drift = ek.predict(
-            ek.load(model, trust=trust), data, out, keep=keep, reasons=reasons, strict=strict, threads=threads
+        drift = predict(
+            load(model, trust=trust), data, out, keep=keep, reasons=reasons, strict=strict, threads=threads
         )
     output.note(*drift)

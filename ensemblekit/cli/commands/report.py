@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import click
 
-import ensemblekit as ek
+from ensemblekit.base.files import check_destination
 from ensemblekit.cli import output, shared
-from ensemblekit.files import check_destination
+from ensemblekit.model.file.archive import load
+from ensemblekit.reporting.page import report
 
 
 @click.command("report")
@@ -22,5 +23,5 @@ def command(
 ) -> None:
     """Write one HTML page that shows how a model does on labelled rows, and why."""
     check_destination(out, shared.plugin_files())
-    figures = ek.report(ek.load(model, trust=trust), data, out, target=target, threads=threads)
+    figures = report(load(model, trust=trust), data, out, target=target, threads=threads)
     output.note(*figures.notes, f"Wrote {out}.")

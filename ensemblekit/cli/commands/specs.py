@@ -4,8 +4,8 @@ import re
 
 import click
 
+from ensemblekit.base.errors import SpecError, suggest
 from ensemblekit.cli import output
-from ensemblekit.errors import SpecError, suggest
 from ensemblekit.spec import bundled_specs
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import attrs
 import click
 
-import ensemblekit as ek
+from ensemblekit.base.files import check_destination, save_under_free_name
 from ensemblekit.cli import output, shared
-from ensemblekit.files import check_destination, save_under_free_name
 from ensemblekit.spec.plain import files_in, to_plain
+from ensemblekit.workflows.tuning.search import Trial, Tuning, tune
 
 
 @click.command("tune")
@@ -52,7 +52,7 @@ def command(
         check_destination(out, [spec, data, *files_in(chosen), *shared.plugin_files()])
     elif not os.access(".", os.W_OK):  # better said now than after the search
         raise click.UsageError("This folder is read-only, so say where to write the spec, with --out.")
-    result = ek.tune(chosen, data, target, client=scheduler, on_trial=_announce, **search)
+    result = tune(chosen, data, target, client=scheduler, on_trial=_announce, **search)
     output.note(*result.notes)
     if out is None:
         out = save_under_free_name(result.save, "tuned", "yaml")
@@ -65,13 +65,13 @@ def command(
         output.say(repr(result))
 
 
-def _announce(trial: ek.Trial) -> None:
+def _announce(trial: Trial) -> None:
     values = ", ".join(f"{path.removeprefix('model.')}={value}" for path, value in trial.values.items())
     outcome = "failed" if trial.error else f"{trial.score:.5g}"
     output.note(f"Trial {trial.number}: {outcome} ({values or 'the spec as given'})")
 
 
-def _as_json(result: ek.Tuning) -> dict[str, Any]:
+def _as_json(result: Tuning) -> dict[str, Any]:
     return {
         "metric": result.held_out.metric,
         "score": result.score,

@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from ensemblekit.base.errors import DataError
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.sources.base import Block, Source, Want
 from ensemblekit.data.sources.memory import open_memory, vector
-from ensemblekit.errors import DataError
 
 __all__ = ["Block", "Source", "Want", "is_dask", "is_partitioned", "open_source", "vector"]
 

@@ -7,10 +7,10 @@ from typing import Literal
 
 import attrs
 
-from ensemblekit.arrays import Array
+from ensemblekit.base.arrays import Array
+from ensemblekit.base.errors import DataError
 from ensemblekit.data.columns import Column, Original
 from ensemblekit.data.names import Names, by_position
-from ensemblekit.errors import DataError
 
 # How much of a column must survive. "values": a source may turn plain numbers and dates into arrays.
 # "labels": only numbers that are too many to be classes. "cells": all. Of a text file only, "point" or

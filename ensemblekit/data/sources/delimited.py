@@ -14,7 +14,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
-from ensemblekit.arrays import Array
+from ensemblekit.base.arrays import Array
+from ensemblekit.base.errors import DataError
 from ensemblekit.data.columns import code_cells, counted
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.sources.base import Block, Source, Want
@@ -23,7 +24,6 @@ from ensemblekit.data.sources.layout import HEAD_ROWS, find_layout, is_total, sk
 from ensemblekit.data.sources.plan import plan_columns
 from ensemblekit.data.sources.text import Text
 from ensemblekit.data.spelling import stands_for_gap
-from ensemblekit.errors import DataError
 
 SMALL_BYTES = 1 << 15  # below this, loading the kernels takes longer than the slow way
 CHUNK_BYTES = 1 << 21

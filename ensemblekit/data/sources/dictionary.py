@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.arrays import Array, Ints
+from ensemblekit.base.arrays import Array, Ints
 from ensemblekit.data.columns import Coded
 from ensemblekit.data.sources.dictionary_kernels import Entries, code_spans
 from ensemblekit.data.sources.word_kernels import SIZE_BITS

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ensemblekit.arrays import Ints
+from ensemblekit.base.arrays import Ints
 from ensemblekit.data.sources.word_kernels import SIZE_BITS, SIZE_MASK, high_product
 from ensemblekit.kernels import inline, kernel, load_word, pointer, prefetch
 

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+from ensemblekit.base.errors import DataError, suggest
 from ensemblekit.data.options import DataOptions
 from ensemblekit.data.sources.base import Source
-from ensemblekit.errors import DataError, suggest
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 

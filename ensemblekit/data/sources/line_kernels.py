@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ensemblekit.arrays import Floats, Ints
+from ensemblekit.base.arrays import Floats, Ints
 from ensemblekit.data.sources.number_kernels import read_number, read_short_number
 from ensemblekit.data.sources.word_kernels import PADDING, SIZE_BITS, find_byte
 from ensemblekit.kernels import count_ones, inline, kernel, load_word, pointer, trailing_zeros

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.arrays import Array
+from ensemblekit.base.arrays import Array
+from ensemblekit.base.errors import DataError
 from ensemblekit.data.columns import Coded, Column, Original, code_cells, column_of
 from ensemblekit.data.sources.base import Sliceable, Source, Want
-from ensemblekit.errors import DataError
 
 MAX_SPARSE_CELLS = 1_000_000_000  # a sparse matrix is made dense
 

@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ensemblekit.base.errors import DataError
 from ensemblekit.data.arrow import to_column
 from ensemblekit.data.sources.base import Block, Source, Want
 from ensemblekit.data.sources.file import File
-from ensemblekit.errors import DataError
 
 
 class Parquet(Source):

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.arrays import Array, Ints
+from ensemblekit.base.arrays import Array, Ints
+from ensemblekit.base.threads import parallel_map
 from ensemblekit.data.columns import Column
 from ensemblekit.data.sources.base import Block
 from ensemblekit.data.sources.date_kernels import read_dates
@@ -19,7 +20,6 @@ from ensemblekit.data.sources.line_kernels import IRREGULAR, UNREAD, Cells, Dial
 from ensemblekit.data.sources.number_kernels import AMBIGUOUS, DECIMAL
 from ensemblekit.data.sources.plan import MARKS, PLAIN, Plan
 from ensemblekit.data.sources.word_kernels import PADDING, SIZE_MASK
-from ensemblekit.threads import parallel_map
 
 SHARE_BYTES = 1 << 18  # less is not worth a thread
 

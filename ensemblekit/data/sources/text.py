@@ -8,9 +8,9 @@ from typing import IO, AnyStr
 
 import numpy as np
 
-from ensemblekit.caching import cached_property
+from ensemblekit.base.caching import cached_property
+from ensemblekit.base.errors import DataError
 from ensemblekit.data.sources.file import File
-from ensemblekit.errors import DataError
 
 MAX_LINE = 100_000_000
 

@@ -6,6 +6,7 @@ from typing import IO, Any
 
 import python_calamine
 
+from ensemblekit.base.errors import DataError, suggest
 from ensemblekit.data.columns import as_text, column_of
 from ensemblekit.data.names import loose
 from ensemblekit.data.options import DataOptions
@@ -13,7 +14,6 @@ from ensemblekit.data.sources.base import Source
 from ensemblekit.data.sources.file import File
 from ensemblekit.data.sources.layout import HEAD_ROWS, find_layout, is_total, skipped_note
 from ensemblekit.data.sources.memory import Columns
-from ensemblekit.errors import DataError, suggest
 
 MAX_UNPACKED_BYTES = 1_000_000_000  # calamine itself limits the cells of a sheet
 

@@ -11,7 +11,7 @@ _TEMPERATURES = 2 ** (np.arange(49) / 4)
 
 
 def fit_temperature(model: ek.EnsembleModel, task: ek.Task, plain: ek.Combiner) -> float:
-    """Fit a twin of the model without some rows, and return the temperature that those rows ask for."""
+    """Fit a calibration model without some rows, and return the temperature that those rows ask for."""
     job, loss, ensemble = task.job, task.recipe.loss, task.job.learner
     assert loss is not None and isinstance(ensemble, ek.Ensemble)
     if len(job) * _SHARE < _FEWEST or not model.record.rounds or job.is_late():
@@ -22,30 +22,30 @@ def fit_temperature(model: ek.EnsembleModel, task: ek.Task, plain: ek.Combiner) 
     )
     try:
         inside, outside = ek.hold_out(job, min(_SHARE, _MOST / len(job)), ek.derive_seed(job.seed, -2))
-        # The model has seen every class, so a class that its twin has not says nothing of its mistakes.
+        # The model has seen every class, so one that the calibration model lacks says nothing about it.
         known = np.unique(truth_of(job)[inside])
         outside = outside[np.isin(truth_of(job)[outside], known)]
         if len(known) < 2 or not len(outside):
             return 1.0
-        twin, rows = learner.fit(task.member_job(-2, learner=learner, rows=inside)), job.take(outside)
+        calibration, rows = learner.fit(task.member_job(-2, learner=learner, rows=inside)), job.take(outside)
     except ek.DataError:  # too few groups or times, or a member that cannot do without those rows
         return 1.0
-    if twin.stop_reason.startswith("the time limit"):
+    if calibration.stop_reason.startswith("the time limit"):
         return 1.0
 
-    # A little doubt in every label, as in Platt 1999, keeps a twin that makes no mistakes from being certain.
-    scores, doubt = twin.scores(rows.table), 1 / (len(job) + 2)
+    # Smoothing the labels, as in Platt 1999, keeps a model that makes no mistakes from being certain.
+    scores, doubt = calibration.scores(rows.table), 1 / (len(job) + 2)
     targets = (1 - doubt) * (truth_of(rows)[:, None] == np.arange(job.target.outputs))
     targets = (targets + doubt / job.target.outputs) * rows.weights[:, None]
 
     def log_loss(temperature: float) -> float:
-        chances = twin.balance.corrected(loss.outputs(scores / temperature, "classification"))
+        chances = calibration.balance.corrected(loss.outputs(scores / temperature, "classification"))
         return -float((targets * np.log(chances.clip(1e-300))).sum())
 
     # One member that makes no mistakes changes the size of a sum, so the two are compared on rows both saw.
     seen = job.table.take(inside[:: 1 + len(inside) // _MOST])
-    own, twins = (_spread(each.scores(seen)) for each in (model, twin))
-    return max(1.0, float(min(_TEMPERATURES, key=log_loss)) * own / twins) if twins else 1.0
+    own, theirs = (_spread(each.scores(seen)) for each in (model, calibration))
+    return max(1.0, float(min(_TEMPERATURES, key=log_loss)) * own / theirs) if theirs else 1.0
 
 
 def _spread(scores: ek.Floats) -> float:

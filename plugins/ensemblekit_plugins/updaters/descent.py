@@ -95,8 +95,8 @@ class Descent(ek.Updater[Scores]):
         return ek.Round((ek.Member(member.model, weight),), notes={"train_loss": state.differentiate()})
 
     def replay(self, state: Scores, round: int, members: Sequence[ek.Member]) -> ek.Round:
-        verdict = self.add(state, ek.Fitted(state.task.job, members[0].model), members[0].weight)
-        return attrs.evolve(verdict, members=tuple(members))
+        result = self.add(state, ek.Fitted(state.task.job, members[0].model), members[0].weight)
+        return attrs.evolve(result, members=tuple(members))
 
 
 def is_constrained(recipe: ek.Recipe) -> bool:

@@ -71,9 +71,9 @@ class Gradient(Descent):
             member = ek.Fitted(state.task.job, member.model)
         if not state.curved:
             member, step = _search(state, member)
-        verdict = self.add(state, member, self.rate(state) * step)
+        result = self.add(state, member, self.rate(state) * step)
         local = [ek.Member(each.model) for each in fitted[1:] if _is_local(each)]
-        return attrs.evolve(verdict, members=(*verdict.members, *local)) if local else verdict
+        return attrs.evolve(result, members=(*result.members, *local)) if local else result
 
     def rate(self, state: Scores) -> float:
         return self.learning_rate

@@ -70,8 +70,8 @@ class Stagewise(Descent):
         member = fitted[chosen]
         if isinstance(member.job.target, ek.Classes):  # its leaves hold probabilities, not scores
             member = ek.Fitted(member.job, member.model)
-        verdict = self.add(state, member, self.learning_rate * step)
-        return attrs.evolve(verdict, notes={**(verdict.notes or {}), "step": step, "learner": chosen})
+        result = self.add(state, member, self.learning_rate * step)
+        return attrs.evolve(result, notes={**(result.notes or {}), "step": step, "learner": chosen})
 
     def contribution(self, outputs: Floats) -> Floats:
         if self.members == "regressors" or outputs.shape[1] == 1:

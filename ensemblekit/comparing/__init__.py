@@ -1,6 +1,0 @@
-"""`ek.compare`: several specs on the same folds, and whether their differences are more than chance."""
-
-from ensemblekit.comparing.contest import compare
-from ensemblekit.comparing.standings import Comparison
-
-__all__ = ["Comparison", "compare"]

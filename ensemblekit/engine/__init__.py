@@ -1,0 +1,1 @@
+"""The loop, folds and early stopping."""

@@ -1,0 +1,155 @@
+"""An ensemble is a learner made of four parts, so that anything nests in anything."""
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import attrs
+import numpy as np
+
+from ensemblekit.base.arrays import Floats
+from ensemblekit.base.errors import SpecError
+from ensemblekit.engine.ensemble_model import ClassBalance, EnsembleModel
+from ensemblekit.engine.loop import Loop
+from ensemblekit.engine.monitor import EarlyStopping
+from ensemblekit.engine.pairing import check_pairing, check_target, shared_constraints
+from ensemblekit.engine.stopping import stop_early
+from ensemblekit.parts.combiner import Combiner
+from ensemblekit.parts.job import Job
+from ensemblekit.parts.learner import Abilities, Learner
+from ensemblekit.parts.loss import Loss
+from ensemblekit.parts.part import Count, Positive
+from ensemblekit.parts.recipe import Recipe, Task
+from ensemblekit.parts.record import Round
+from ensemblekit.parts.registry import create, name_of, register_own
+from ensemblekit.parts.updater import Updater
+from ensemblekit.table.targets import KINDS, Classes, Kind
+
+
+@attrs.frozen(kw_only=True)
+class Ensemble(Learner):
+    """Members fitted in rounds, and combined into one model.
+
+    Options:
+        learner: How a member is fitted: one learner, or a list of them.
+        loss: What a wrong score costs. By default, the updater's usual loss.
+        updater: What each round's members see. By default, the combiner's usual updater.
+        combiner: How the members make one prediction. By default, the updater's usual combiner.
+        rounds: The number of rounds, or with `early_stopping` the most. By default 100, or one per learner.
+        early_stopping: Stop once held-out rows no longer gain, and keep the best round.
+        class_weight: A weight for each label, or `balanced`. It moves the labels, not the probabilities.
+        time_limit: Seconds after which this ensemble and all inside it stop, keeping the rounds so far.
+    """
+
+    learner: Learner | Sequence[Learner]
+    loss: Loss | None = None
+    updater: Updater[Any] | None = None
+    combiner: Combiner | None = None
+    rounds: Count | None = None
+    early_stopping: EarlyStopping | None = None
+    class_weight: Literal["balanced"] | dict[str, Positive] | None = None
+    time_limit: Positive | None = None
+    _recipes: dict[Kind, Recipe | SpecError] = attrs.field(init=False, factory=dict, eq=False, repr=False)
+    _abilities: dict[Kind, Abilities] = attrs.field(init=False, factory=dict, eq=False, repr=False)
+
+    def validate(self) -> None:
+        if self.learner == ():
+            raise SpecError("An ensemble needs at least one learner.", "learner")
+        if self.updater is None and self.combiner is None:
+            raise SpecError("An ensemble needs an `updater`, a `combiner`, or both.")
+        for kind in KINDS:
+            try:
+                self._recipes[kind] = self._resolve(kind)
+            except SpecError as error:
+                self._recipes[kind] = SpecError(str(error), error.option)  # without the frames it holds
+        errors = [each for each in self._recipes.values() if isinstance(each, SpecError)]
+        if len(errors) == len(KINDS):
+            # That a part cannot do the other kind of task is no news.
+            errors = [
+                each
+                for kind, each in zip(KINDS, errors, strict=True)
+                if all(kind in part.kinds for part in (self.updater, self.combiner) if part)
+            ] or errors
+            raise SpecError(" ".join(dict.fromkeys(map(str, errors))), errors[0].option or errors[-1].option)
+
+    def recipe(self, kind: Kind) -> Recipe:
+        """Return the parts that would do this kind of task, or raise the reason that they cannot."""
+        recipe = self._recipes[kind]
+        if isinstance(recipe, SpecError):
+            raise SpecError(str(recipe), recipe.option)
+        return recipe
+
+    def check(self, kind: Kind) -> None:
+        self.recipe(kind)
+        super().check(kind)
+
+    def abilities(self, kind: Kind) -> Abilities:
+        if kind not in self._abilities:  # each level of nesting asks the next more than once
+            self._abilities[kind] = self._derive_abilities(self.recipe(kind))
+        return self._abilities[kind]
+
+    def _derive_abilities(self, recipe: Recipe) -> Abilities:
+        kind = recipe.kind
+        return Abilities(
+            kinds=tuple(each for each in KINDS if isinstance(self._recipes[each], Recipe)),
+            gaps=True,
+            categories=True,
+            probabilities=kind == "regression" or recipe.combiner.gives_probabilities(recipe),
+            monotone=shared_constraints(recipe),
+        )
+
+    def fit(self, job: Job, results: Iterable[Round] | None = None) -> EnsembleModel:
+        recipe, stopping = self.recipe(job.target.kind), self.early_stopping
+        if recipe.updater.takes_turns and recipe.rounds < (listed := len(recipe.learners)):
+            raise SpecError(
+                f"A round fits one learner, so `rounds: {recipe.rounds}` would leave out "
+                f"{listed - recipe.rounds} of the {listed} listed. Give at least {listed}, or list fewer.",
+                "rounds",
+            )
+        if self.time_limit is not None:
+            job = attrs.evolve(job, deadline=min(job.deadline or np.inf, time.time() + self.time_limit))
+        favour = self._class_weights(job)
+        if recipe.loss is not None:
+            check_target(recipe.loss, job)
+            loss, weights = recipe.loss.prepare(job)
+            recipe, job = attrs.evolve(recipe, loss=loss), attrs.evolve(job, weights=weights)
+        # Only under a loss do weighted rows tilt the probabilities by a known factor, which can be undone.
+        balance = ClassBalance(favour if recipe.combiner.reads_contributions else None, favour)
+        task = Task(recipe, job)
+        if stopping is None or job.validation is not None:
+            return recipe.combiner.finish(Loop(task, balance, stopping, results=results).run(), task)
+        return recipe.combiner.finish(stop_early(task, stopping, balance), task)
+
+    def _resolve(self, kind: Kind) -> Recipe:
+        learners = (self.learner,) if isinstance(self.learner, Learner) else tuple(self.learner)
+        updater = self.updater or create(
+            Updater, self.combiner.updater if self.combiner else "", by=self.combiner
+        )
+        combiner = self.combiner or create(Combiner, updater.combiner, by=updater)
+        usual_loss = updater.usual_loss(kind) if kind in updater.kinds else None
+        loss = self.loss or (create(Loss, usual_loss, by=updater) if usual_loss else None)
+        fewest = len(learners) if updater.takes_turns else 1
+        rounds = self.rounds or max(updater.usual_rounds(len(learners)), fewest)
+        recipe = Recipe(kind, learners, loss, updater, combiner, rounds)
+        check_pairing(recipe)
+        if self.class_weight is not None and kind != "classification":
+            raise SpecError("`class_weight` is for classification.", "class_weight")
+        if metric := self.early_stopping and self.early_stopping.metric:
+            if kind not in metric.kinds:
+                raise SpecError(f"The metric `{name_of(metric)}` is not for {kind}.", "early_stopping")
+            if metric.needs_probabilities and not combiner.gives_probabilities(recipe):
+                raise SpecError(f"The metric `{name_of(metric)}` needs probabilities.", "early_stopping")
+        return recipe
+
+    def _class_weights(self, job: Job) -> Floats | None:
+        if self.class_weight is None or not isinstance(job.target, Classes):
+            return None
+        if isinstance(self.class_weight, str):
+            return job.target.balancing(job.weights)
+        weights = np.ones(job.target.outputs)
+        for label, weight in self.class_weight.items():
+            weights[job.target.code_of(label)] = weight
+        return weights
+
+
+register_own("ensemble", Ensemble)

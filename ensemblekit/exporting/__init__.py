@@ -1,0 +1,1 @@
+"""Writing a model in a form that other software runs."""

@@ -1,0 +1,1 @@
+"""The trained model that users hold, and its file."""

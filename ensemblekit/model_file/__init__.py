@@ -1,5 +1,0 @@
-"""The model file: a zip of a JSON manifest and `.npy` arrays, with no pickle."""
-
-from ensemblekit.model_file.archive import load, save, trusted_types
-
-__all__ = ["load", "save", "trusted_types"]

@@ -1,5 +1,0 @@
-"""Export tree ensembles to ONNX."""
-
-from ensemblekit.onnx.document import export
-
-__all__ = ["export"]

@@ -1,0 +1,1 @@
+"""Columns, targets and rows, as learners see them."""

@@ -1,5 +1,0 @@
-"""`ek.tune`: search a spec's options, and measure the result on rows that the search has not seen."""
-
-from ensemblekit.tuning.search import Trial, Tuning, tune
-
-__all__ = ["Trial", "Tuning", "tune"]

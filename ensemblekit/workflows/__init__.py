@@ -1,0 +1,1 @@
+"""What users call: fit, predict, evaluate, cross-validate, compare and tune."""
