@@ -17,6 +17,8 @@ import numpy as np
 from ensemblekit.base.arrays import Array, Floats, Ints, Mask
 from ensemblekit.base.caching import cached_property
 from ensemblekit.data.hashing import TARGET, TIME, Hashes, comparable, own_columns, term_of
+from ensemblekit.data.near_copies import common_columns
+from ensemblekit.data.sketch import hash_rows
 from ensemblekit.table.columns import Store
 from ensemblekit.table.targets import Classes, Numbers
 
@@ -213,8 +215,10 @@ class CopySearch:
 
     @cached_property
     def _found(self) -> Ints | None:
-        ordered = np.sort(self.hashes)
-        if (ordered[1:] != ordered[:-1]).all():
-            return None
-        originals = Cells.of(self._store, self._target, self.hashes).originals()
-        return None if (originals == np.arange(len(originals))).all() else originals
+        ordered, found = np.sort(self.hashes), list[Ints]([np.arange(len(self.hashes))])
+        if (ordered[1:] == ordered[:-1]).any():
+            found.append(Cells.of(self._store, self._target, self.hashes).originals())
+        if narrowed := common_columns(self._store, self._target):
+            found.append(Cells.of(*narrowed, hash_rows(*narrowed)).originals())
+        counts = [np.count_nonzero(each != found[0]) for each in found]
+        return found[int(np.argmax(counts))] if max(counts) else None

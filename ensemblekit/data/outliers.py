@@ -7,6 +7,8 @@ from ensemblekit.data.sampling import sample_rows
 from ensemblekit.table.targets import Numbers
 
 _SAMPLE = 1000
+_CODES = 10.0 ** np.arange(2, 13) - 1  # 99, 999 and so on, which often stand for "unknown"
+_MOST_CODED = 0.1  # of the rows
 _TAIL = 20  # distances after a gap that show how heavy the tail is
 _LEAST_RATIO = 5  # between the distances on the two sides of a gap
 _RARITY = 7  # such a tail makes so wide a gap about once in e^7 tables
@@ -15,6 +17,7 @@ _RARITY = 7  # such a tail makes so wide a gap about once in e^7 tables
 def with_caps(target: Numbers, others: Floats | None = None) -> Numbers:
     """Return the target, with `capped` values if any is wild among its own and the `others`."""
     values = target.values if others is None else np.concatenate([target.values, others])
+    values = _without_repeated_codes(values)
     most = max(3, len(values) // 200)
     if len(values) <= most + _TAIL:
         return target
@@ -40,3 +43,11 @@ def with_caps(target: Numbers, others: Floats | None = None) -> Numbers:
         return target
     usual = values[distances < furthest[np.flatnonzero(is_wide)[-1]]]
     return Numbers(target.values, target.values.clip(usual.min(), usual.max()))
+
+
+def _without_repeated_codes(values: Floats) -> Floats:
+    """Keep only one row of a least or greatest value such as -999, however many rows it was typed in."""
+    for end in (values.min(), values.max()):
+        if abs(end) in _CODES and (is_code := values == end).mean() <= _MOST_CODED:
+            values = np.append(values[~is_code], end)
+    return values

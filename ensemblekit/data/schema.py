@@ -6,7 +6,7 @@ from typing import Any, cast
 import attrs
 import numpy as np
 
-from ensemblekit.base.arrays import Array, Floats, Ints, Mask
+from ensemblekit.base.arrays import Array, Floats, Ints
 from ensemblekit.base.errors import DataError, ModelFileError
 from ensemblekit.base.stored import Stored
 from ensemblekit.data.columns import Column, Place, coded, counted, kept, shown
@@ -60,7 +60,7 @@ class Dataset:
     partitions: Any = None  # holds the rows if they are on a cluster; `table` then has only their shape
     remarks: tuple[str, ...] = ()  # what else the user may like to know
     search: CopySearch | None = None  # for copies among training rows
-    copied: Mask | None = None  # the rows that have copies, once any have been found
+    copies: Ints | None = None  # as the store has them, once any have been found
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -51,11 +51,11 @@ def screened_partition(dataset: Dataset) -> Dataset:
 def with_copies(dataset: Dataset) -> Dataset:
     """Look for copies, if that has not been done, and return the dataset with what was found."""
     search = dataset.search
-    if search is None or dataset.copied is not None or (copies := search()) is None:
+    if search is None or dataset.copies is not None or (copies := search()) is None:
         return dataset
-    copied, later = np.bincount(copies)[copies] > 1, np.flatnonzero(copies != np.arange(len(copies)))
-    schema = attrs.evolve(dataset.schema, sketch=RowSketch.of(search.hashes, copied))
-    return attrs.evolve(dataset, schema=schema, copied=copied).cautioned(
+    later = np.flatnonzero(copies != np.arange(len(copies)))
+    schema = attrs.evolve(dataset.schema, sketch=RowSketch.of(search.hashes, copies))
+    return attrs.evolve(dataset, schema=schema, copies=copies).cautioned(
         f"Found {counted(len(later), 'row')} that {'copies' if len(later) == 1 else 'copy'} an earlier one, "
         f"such as {dataset.place(later[0])}. Copies are trained on, and stay on one side of every split."
     )
@@ -65,7 +65,7 @@ def whole_sketch(dataset: Dataset) -> RowSketch | None:
     """Return a sketch that leaves out none of the training rows, for use while they are at hand."""
     if dataset.search is None:
         return dataset.schema.sketch
-    return RowSketch.of(dataset.search.hashes, with_copies(dataset).copied, whole=True)
+    return RowSketch.of(dataset.search.hashes, with_copies(dataset).copies, whole=True)
 
 
 def _counts(dataset: Dataset, hashes: Hashes) -> Floats | None:

@@ -11,6 +11,7 @@ from ensemblekit.data.rules import DAY
 from ensemblekit.table.targets import Classes, Numbers
 
 _TREND = 1.25  # the change over a cycle, as a multiple of that from one period to the next
+_TREND_IN_SEASON = 2.5  # the same, once a season has been seen to repeat
 _MOST_CLASSES = 8
 
 
@@ -38,4 +39,12 @@ def _misleads(periods: Ints, cycle: int, series: Floats) -> bool:
     if not len(now):  # no month, or day, has come round again, so it says nothing that the date does not
         return len(periods) > 1
     over_a_cycle, from_the_last = means[now] - means[before], np.diff(means, axis=0)
-    return bool(np.square(over_a_cycle).mean() > _TREND**2 * np.square(from_the_last).mean())
+    most = _TREND_IN_SEASON if _steps_recur(periods[1:], cycle, from_the_last) else _TREND
+    return bool(np.square(over_a_cycle).mean() > most**2 * np.square(from_the_last).mean())
+
+
+def _steps_recur(periods: Ints, cycle: int, steps: Floats) -> bool:
+    """Say whether the change into a period is much like that of a cycle before, whatever the trend."""
+    _, now, before = np.intersect1d(periods, periods + cycle, return_indices=True)
+    surprises, swings = steps[now] - steps[before], steps - steps.mean(axis=0)
+    return len(now) >= cycle // 2 and bool(np.square(surprises).mean() < 0.5 * np.square(swings).mean())

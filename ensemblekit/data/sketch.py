@@ -6,7 +6,7 @@ import math
 import attrs
 import numpy as np
 
-from ensemblekit.base.arrays import Array, Floats, Mask
+from ensemblekit.base.arrays import Array, Floats, Ints, Mask
 from ensemblekit.base.stored import Stored
 from ensemblekit.data.hashing import (
     EXPOSURE,
@@ -49,12 +49,15 @@ class RowSketch(Stored):
     total: str  # a digest of all the rows, in any order
 
     @classmethod
-    def of(cls, hashes: Hashes, copied: Mask | None = None, whole: bool = False) -> "RowSketch":
-        """Rows recur by chance unless they are `copied`. A `whole` sketch has all, and is never saved."""
+    def of(cls, hashes: Hashes, copies: Ints | None = None, whole: bool = False) -> "RowSketch":
+        """Rows recur by chance unless they are `copies`. A `whole` sketch has all, and is never saved."""
         rate = 1.0 if whole else sampling_rate(len(hashes))
         sampled = is_sampled(hashes, rate)
         distinct, first, counts = np.unique(hashes[sampled], return_index=True, return_counts=True)
-        counts = counts if copied is None else np.where(copied[sampled][first], 1, counts)
+        if (repeats := np.gcd.reduce(counts)) > 1:  # of the whole table, whose rows may also recur by chance
+            counts //= repeats
+        elif copies is not None:
+            counts = np.where(np.bincount(copies)[copies[sampled][first]] > 1, 1, counts)
         # Good and Turing: new rows match lone rows about twice as often as training rows come in pairs.
         chance = (2 * np.count_nonzero(counts == 2) + 1) / max(len(distinct), 1)
         return cls(rate, np.sort(_marks(distinct[counts == 1])), float(chance), _total_of(hashes))

@@ -99,8 +99,15 @@ def read_training(
         target_style=rows.parser.style(rows.roles["target"], NUMBERS) if source.delimiter else None,
         bare_commas=source.delimiter not in (None, ",") and any(rule.style == "comma" for rule in columns),
     )
-    remarks += [
-        f"Left out the {' and '.join(rule.omitted)} of `{rule.name}`, which would stand in for a trend."
+    notes += [
+        f"The {role} is a series named `{name}`, but differs from the column of that name, which therefore "
+        "stays a feature. If it will not be known when you predict, name it in `drop`."
+        for role, values in arrays.items()
+        if role != "target" and (name := series_name(values))
+        if any(rule.name == name and rule.is_feature for rule in columns)
+    ]
+    notes += [
+        f"Left out the {' and '.join(rule.omitted)} of `{rule.name}`, which could stand in for a trend."
         for rule in columns
         if rule.omitted
     ]

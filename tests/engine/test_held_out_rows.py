@@ -269,3 +269,40 @@ def test_resuming_checks_every_row(random, changed):
         given[changed].reshape(3000, -1)[1, -1] += 1
     with pytest.raises(ek.DataError, match="same rows"), warnings.catch_warnings():
         fit(3, **given, resume=earlier)
+
+
+def test_copies_that_a_join_or_rounding_has_changed_are_found(random):
+    X = random.normal(size=(600, 5))
+    for y in (coin(random, X), X[:, 0] + random.normal(size=600)):
+        added = np.c_[random.integers(3, size=1800), random.random(1800)]
+        assert copies_in(np.c_[np.tile(X, (3, 1)), added], np.tile(y, 3)) == 1200
+        assert copies_in(np.r_[X, X.astype(np.float32)], np.tile(y, 2)) == 600
+    visits = np.c_[np.tile(X, (3, 1)), random.normal(size=1800)]
+    assert copies_in(visits, coin(random, visits)) == copies_in(visits, random.random(1800) < 0.01) == 0
+
+
+def test_new_rows_of_a_repeated_coarse_table_are_not_training_rows(random):
+    X = random.integers(4, size=(4000, 6))
+    y, twice = coin(random, X), np.arange(2000) % 1000
+    assert ek.evaluate(ek.fit("gradient_boosting", X[twice], y[twice]), X[1000:], y[1000:]).held_out
+
+
+@pytest.mark.parametrize("code", [99_999, -999])
+def test_a_code_typed_in_many_rows_is_wild(random, code):
+    (X, y, _), (later, _, truth) = curved(random, 1500), curved(random, 1000)
+    y[:20] = code
+    with pytest.warns(ek.DataWarning, match=str(code)):
+        assert np.median(np.abs(ek.fit("gradient_boosting", X, y).predict(later) - truth)) < 1
+
+
+def test_a_season_that_repeats_survives_a_trend(random):
+    days = pd.date_range("2021-01-01", "2024-10-31")
+    y = 0.02 * np.arange(len(days)) + 15 * (days.month == 12) + random.normal(size=len(days))
+    model = ek.fit("tree", pd.DataFrame({"date": days}), y, time="date")
+    assert "date.month" in [each.name for each in model.schema.features]
+
+
+def test_a_series_made_from_a_column_is_told_of(random):
+    table = pd.DataFrame({"x": random.random(100), "w": 1 + random.random(100), "y": random.random(100)})
+    with pytest.warns(ek.DataWarning, match="weight is a series named `w`"):
+        ek.fit("linear", table, "y", weight=table.w / 2)
