@@ -1,6 +1,6 @@
 """Each of the report's plots, as a function that returns a matplotlib figure. Needs the `report` extra.
 
-`model`, `data` and `target` are as `ek.evaluate` takes them, and `roles` are its `weight` and `exposure`.
+`model`, `data` and `target` are as `ek.evaluate` takes them, and `roles` are its `weight` and the like.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def roc(model: Any, data: Any, target: Any = None, **roles: Any) -> Figure:
-    """The second class against the first, or each of the eight hardest classes against the rest."""
+    """The class of interest against the rest, or each of the eight hardest classes against the rest."""
     return answers.roc(ExplanationData(model, data, target, **roles))
 
 

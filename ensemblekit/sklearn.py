@@ -198,19 +198,19 @@ class EnsembleClassifier(ClassifierMixin, _Estimator):
     _kind: Kind = "classification"
     classes_: Array
 
-    def predict(self, X: Any) -> Array:
-        """Return each row's label."""
-        codes = self._ask(X, lambda model, X: model.label_codes(model.outputs(model.lookout.read(X))))
-        return self.classes_[codes]
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """Return each row's label. `offset` is for a model that `fit` gave one as an array."""
+        outputs = self._ask(X, lambda model, X: model.outputs(model.lookout.read(X, None, offset)))
+        return self.classes_[self.model_.label_codes(outputs)]
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """Return (rows, classes) probabilities, in the order of `classes_`."""
-        return self._ask(X, TrainedModel.predict_proba)
+        return self._ask(X, lambda model, X: model.predict_proba(X, offset=offset))
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Any, *, offset: Any = None) -> Floats:
         """Return the scores before the link. For two classes there is one, positive for the second."""
-        return self._ask(X, TrainedModel.decision_function)
+        return self._ask(X, lambda model, X: model.decision_function(X, offset=offset))
 
     def _read(self, X: Any, y: Array, options: dict[str, Any]) -> tuple[Spec, Dataset]:
         with _as_value_errors(ValueError):
@@ -234,6 +234,6 @@ class EnsembleRegressor(RegressorMixin, _Estimator):
 
     _kind: Kind = "regression"
 
-    def predict(self, X: Any, *, exposure: Any = None) -> Floats:
-        """Return each row's number. `exposure` is for a model that `fit` gave one as an array."""
-        return self._ask(X, lambda model, X: model.predict(X, exposure=exposure))
+    def predict(self, X: Any, *, exposure: Any = None, offset: Any = None) -> Floats:
+        """Return each row's number. `exposure` and `offset` are for a model that `fit` gave one as an array."""
+        return self._ask(X, lambda model, X: model.predict(X, exposure=exposure, offset=offset))

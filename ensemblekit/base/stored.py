@@ -1,10 +1,12 @@
 """The base of everything that a model file can hold."""
 
+from contextvars import ContextVar
 from typing import Any, ClassVar
 
 import attrs
 
 _TRANSIENT = "ensemblekit.transient"
+TRUSTED: ContextVar[frozenset[str]] = ContextVar("trusted", default=frozenset())
 
 
 class Stored:
@@ -39,3 +41,8 @@ def transient() -> Any:
 def stored_fields(cls: type) -> list["attrs.Attribute[Any]"]:
     """Return the fields of an attrs class that a model file holds."""
     return [field for field in attrs.fields(cls) if field.init and _TRANSIENT not in field.metadata]
+
+
+def trusted_types() -> frozenset[str]:
+    """Return the names given as `trust` to the `load` under way, for a `Stored` class's `verify` to obey."""
+    return TRUSTED.get()

@@ -54,13 +54,16 @@ def say_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
 
 
 def say_figures(evaluation: "Evaluation") -> None:
-    say(f"On {evaluation.basis}:")
+    say(evaluation.heading)
     figures = [(name, figure, evaluation.baseline[name]) for name, figure in evaluation.items()]
     say_table([("metric", "model", "baseline"), *figures], indent="  ")
 
 
 def figures_as_json(evaluation: "Evaluation") -> dict[str, Any]:
-    return {name: getattr(evaluation, name) for name in ("metrics", "baseline", "rows", "basis", "held_out")}
+    return {
+        name: getattr(evaluation, name)
+        for name in ("metrics", "baseline", "rows", "basis", "held_out", "positive")
+    }
 
 
 @contextlib.contextmanager

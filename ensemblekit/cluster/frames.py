@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow.dataset
 import pyarrow.parquet as pq
 
-from ensemblekit.base.arrays import Array, Floats
+from ensemblekit.base.arrays import Array
 from ensemblekit.base.errors import DataError, EnsembleKitError
 from ensemblekit.cluster.workers import Workers, explaining_losses
 from ensemblekit.data import DataOptions, Dataset, Schema
@@ -22,7 +22,6 @@ from ensemblekit.data.notation import NUMBERS, Parser
 from ensemblekit.data.sources import Source, open_source
 from ensemblekit.engine.executor import current_executor
 from ensemblekit.table.columns import Store, Table
-from ensemblekit.table.targets import Classes, Numbers
 
 ROW_BITS = 40  # an origin is a row's partition, shifted by this, plus its position there
 _DIGESTED_COLUMNS = 8
@@ -110,14 +109,10 @@ def read_partition(frame: Any, number: int, schema: Schema, roles: Mapping[str, 
     return schema.encode_labelled(source, roles) if usable.any() else None
 
 
-def target_of(values: Array, schema: Schema) -> Classes | Numbers:
-    return Classes(values, schema.labels) if schema.labels else Numbers(values)
-
-
-def shape_only(rows: int, schema: Schema, exposure: Floats | None = None) -> Table:
+def shape_only(rows: int, schema: Schema, fields: Mapping[str, Array] | None = None) -> Table:
     """Return a table that takes no memory, to stand for rows whose features stay on the workers."""
     gaps = np.broadcast_to(np.nan, (rows, len(schema.features)))
-    return Table(Store(gaps, schema.features, exposure=exposure))
+    return Table(Store(gaps, schema.features, fields))
 
 
 def digest_of(dataset: Dataset) -> int:

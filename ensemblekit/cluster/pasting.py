@@ -26,7 +26,8 @@ from ensemblekit.engine.executor import current_executor
 from ensemblekit.engine.loop import OUT_OF_TIME, fit_round
 from ensemblekit.parts.combiner import Combiner
 from ensemblekit.parts.job import Job
-from ensemblekit.parts.learner import Learner, Model
+from ensemblekit.parts.learner import Learner
+from ensemblekit.parts.model import Model
 from ensemblekit.parts.progress import Callback, Progress
 from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.record import Round
@@ -34,9 +35,11 @@ from ensemblekit.parts.registry import name_of
 from ensemblekit.parts.updater import Partitioning, Updater
 from ensemblekit.spec import Spec, as_spec
 from ensemblekit.spec.plain import to_plain
-from ensemblekit.table.columns import Feature, Table
-from ensemblekit.table.targets import Classes, Kind, Numbers
-from ensemblekit.workflows.fitting import naming_rows, rows_of
+from ensemblekit.table.columns import Feature
+from ensemblekit.table.rows import Rows
+from ensemblekit.table.targets import Kind, target_of
+from ensemblekit.workflows.fitting import naming_rows
+from ensemblekit.workflows.framing import rows_of
 
 _EXAMPLE = "pasting"  # the bundled spec that a refusal is modelled on
 
@@ -55,15 +58,14 @@ class Partitions:
         lows, highs = zip(*(each.target_range for each in self.tallies), strict=True)
         return min(lows), max(highs)
 
-    def summary_job(self, spec: Spec) -> Job:
-        """Return the ensemble's job with a row for each class, or one row, weighted as all the rows are."""
-        shares = np.array([each.weight for each in self.tallies])
+    @property
+    def summary(self) -> Rows:
+        """A row for each class, or one row, weighted as all the rows are."""
+        shares, schema = np.array([each.weight for each in self.tallies]), self.schema
         baseline = np.average([each.baseline for each in self.tallies], axis=0, weights=shares)
-        table = Table.of(np.full((len(baseline), len(self.schema.features)), np.nan), self.schema.features)
-        if labels := self.schema.labels:
-            target = Classes(np.arange(len(labels)), labels)
-            return Job(table, target, baseline * len(labels), spec.model, spec.seed)
-        return Job(table, Numbers(baseline), np.ones(1), spec.model, spec.seed)
+        table = shape_only(count := len(baseline), schema)
+        target = target_of(schema.kind, np.arange(count) if schema.labels else baseline, schema.labels)
+        return Rows(table, target, baseline * count if schema.labels else np.ones(1))
 
     def fit(self, job: Job) -> Model:
         """Run the summary job's loop here, on rounds that the workers fit."""
@@ -91,6 +93,8 @@ def read_partitioned(
     """Agree on a schema and shuffle the rows. The dataset's table has their shape, but no values."""
     frame, names = open_frame(data, given)
     spec, parts = spec.override(data=names), frame.to_delayed()
+    if spec.data.offset is not None:
+        raise SpecError("A fit to data in partitions takes no `offset`. For counts, give an `exposure`.")
     obstacles = {kind: _obstacle(spec.model, kind, len(parts)) for kind in spec.kinds}
     if all(obstacles.values()):
         raise _refusal(spec, obstacles[spec.kinds[0]], len(parts))

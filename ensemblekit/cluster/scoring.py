@@ -20,14 +20,16 @@ from ensemblekit.cluster.frames import (
     open_frame,
     read_partition,
     shape_only,
-    target_of,
 )
 from ensemblekit.cluster.packing import pack, unpack
 from ensemblekit.data import Dataset
 from ensemblekit.data.columns import counted
+from ensemblekit.data.options import INPUTS
 from ensemblekit.model.trained import TrainedModel
+from ensemblekit.table.targets import target_of
 
 _MOST_NOTES = 10
+Given = frozenset[tuple[str, Any]]  # an exposure or an offset, by role. Dask would look inside a dict.
 
 
 class _Scorer:
@@ -56,24 +58,27 @@ class _Scorer:
         return dask.delayed(self, traverse=False)
 
 
-def _score(data: Any, scorer: _Scorer, method: str, exposure: Any) -> Array:
-    keywords = {} if exposure is None else {"exposure": exposure}
+def _score(data: Any, scorer: _Scorer, method: str, given: Given) -> Array:
     with thread_budget(1):  # Dask runs a partition on each of its threads
-        return np.asarray(getattr(scorer.model, method)(data, **keywords))
+        return np.asarray(getattr(scorer.model, method)(data, **dict(given)))
 
 
 def lazily(model: TrainedModel, method: str, data: Any, given: Mapping[str, Any]) -> Any:
     """Return a Dask collection, partitioned as `data` is, of what the model's method gives for each row."""
-    scorer, exposure = _Scorer.of(model), given.get("exposure")
+    scorer = _Scorer.of(model)
+    by_row = {role: values for role, values in given.items() if not isinstance(values, int | float)}
     if isinstance(data, da.Array):
-        return _over_array(scorer, method, data, exposure)
-    by_row = exposure is not None and not isinstance(exposure, int | float)
-    frame, names = open_frame(data, {"exposure": exposure} if by_row else {})
-    exposure = names.get("exposure", exposure)
+        if by_row:
+            raise DataError(
+                f"With a Dask array, the {min(by_row)} must be one number. For one in each row, use a frame."
+            )
+        return _over_array(scorer, method, data, frozenset(given.items()))
+    frame, names = open_frame(data, by_row)
+    inputs = frozenset({**given, **names}.items())
     # Scoring no rows refuses a missing column at once, and shows the result's type.
-    meta = _score_frame(frame._meta, scorer, method, exposure)
+    meta = _score_frame(frame._meta, scorer, method, inputs)
     return dd.map_partitions(
-        _score_frame, frame, scorer.shared(), method, exposure, meta=meta, enforce_metadata=False
+        _score_frame, frame, scorer.shared(), method, inputs, meta=meta, enforce_metadata=False
     )
 
 
@@ -93,35 +98,35 @@ def score_labelled(
     told[_MOST_NOTES:] = [f"There are {counted(len(told) - _MOST_NOTES, 'more note')}."] * (
         len(told) > _MOST_NOTES
     )
-    table = shape_only(rows, schema, joined.get("exposure"))
-    target = target_of(joined["target"], schema)
+    table = shape_only(
+        rows, schema, {role: joined[role] for role in joined if role in (*INPUTS, *schema.options.fields)}
+    )
+    target = target_of(schema.kind, joined["target"], schema.labels)
     dataset = Dataset(schema, table, target, joined.get("weight"), tuple(told), None, "row {}".format)
     return dataset, joined["outputs"], fingerprint_of_parts(rows, list(digests)), joined["hashes"]
 
 
-def _score_frame(frame: Any, scorer: _Scorer, method: str, exposure: Any) -> Any:
-    answers = _score(frame, scorer, method, exposure)
+def _score_frame(frame: Any, scorer: _Scorer, method: str, given: Given) -> Any:
+    answers = _score(frame, scorer, method, given)
     if answers.ndim == 1:
         return pd.Series(
             answers, frame.index, answers.dtype, "prediction" if method == "predict" else "score"
         )
     prefix = "p" if method == "predict_proba" else "score"
-    return pd.DataFrame(answers, frame.index, [f"{prefix}_{label}" for label in scorer.model.schema.labels])
+    return pd.DataFrame(
+        answers, frame.index, [f"{prefix}_{label}" for label in scorer.model.description.names]
+    )
 
 
-def _over_array(scorer: _Scorer, method: str, array: Any, exposure: Any) -> Any:
+def _over_array(scorer: _Scorer, method: str, array: Any, given: Given) -> Any:
     if array.ndim != 2:
         raise DataError(f"The data must be a table of rows and columns, not an array of shape {array.shape}.")
-    if exposure is not None and not isinstance(exposure, int | float):
-        raise DataError(
-            "With a Dask array, the exposure must be one number. For one in each row, use a frame."
-        )
-    meta = _score(np.empty((0, array.shape[1]), array.dtype), scorer, method, exposure)
+    meta = _score(np.empty((0, array.shape[1]), array.dtype), scorer, method, given)
     sent, score = scorer.shared(), dask.delayed(_score)
     blocks = zip(array.rechunk({1: -1}).to_delayed()[:, 0], array.chunks[0], strict=True)
     return da.concatenate(
         [
-            da.from_delayed(score(block, sent, method, exposure), (rows, *meta.shape[1:]), meta=meta)
+            da.from_delayed(score(block, sent, method, given), (rows, *meta.shape[1:]), meta=meta)
             for block, rows in blocks
         ]
     )
@@ -139,7 +144,7 @@ def _score_labelled(
         "hashes": dataset.hashes(),
         "target": dataset.target.values,
         "weight": dataset.weights,
-        "exposure": dataset.table.exposure,
+        **dataset.table.fields,
     }
     notes = [f"Partition {number}: {note}" for note in dataset.notes]
     return {name: each for name, each in columns.items() if each is not None}, digest_of(dataset), notes

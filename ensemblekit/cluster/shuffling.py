@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.base.arrays import Array, Floats
-from ensemblekit.cluster.frames import ROW_BITS, digest_of, place_of, placed, read_partition, target_of
+from ensemblekit.cluster.frames import ROW_BITS, digest_of, place_of, placed, read_partition
 from ensemblekit.cluster.workers import result_of
 from ensemblekit.data import Dataset, Schema
 from ensemblekit.data.columns import coded
-from ensemblekit.data.options import ROLES
 from ensemblekit.data.rules import category_of
 from ensemblekit.data.screening import screened_partition
 from ensemblekit.data.sketch import digest_of_rows
 from ensemblekit.parts.job import derive_seed
 from ensemblekit.table.columns import Store, Table
-from ensemblekit.workflows.fitting import baseline_of, rows_of, target_range
+from ensemblekit.table.targets import target_of
+from ensemblekit.workflows.framing import rows_of, target_range
 
 Block = dict[str, Array]  # `values`, `origin`, `target` and any other role. Dask can weigh and spill a dict.
 
@@ -53,11 +53,10 @@ def deal(client: Any, frame: Any, schema: Schema, seed: int) -> list[tuple[Any, 
 def dataset_of(block: Block, schema: Schema) -> Dataset:
     # An array from another worker may be unaligned, or read-only.
     block = {name: np.require(each, requirements=["A", "W"]) for name, each in block.items()}
-    store = Store(
-        block["values"], schema.features, block.get("group"), block.get("time"), block.get("exposure")
-    )
+    fields = {role: block[role] for role in schema.options.roles if role not in ("target", "weight")}
+    store = Store(block["values"], schema.features, fields)
     store.fingerprint = schema.fingerprint
-    target = target_of(block["target"], schema)
+    target = target_of(schema.kind, block["target"], schema.labels)
     origin = block["origin"]
     return screened_partition(
         Dataset(
@@ -66,13 +65,9 @@ def dataset_of(block: Block, schema: Schema) -> Dataset:
     )
 
 
-def _roles(schema: Schema) -> dict[str, str]:
-    return {role: name for role in ROLES if (name := getattr(schema.options, role)) is not None}
-
-
 def _no_rows(schema: Schema) -> Any:
     types: dict[str, type] = {str(j): np.float32 for j in range(len(schema.features))}
-    types |= {role: np.uint64 if role == "group" else np.float64 for role in _roles(schema)}
+    types |= {role: np.uint64 if role == "group" else np.float64 for role in schema.options.roles}
     types |= {"target": np.int32 if schema.labels else np.float64, "origin": np.int64, "lot": np.uint32}
     return pd.DataFrame({name: np.empty(0, dtype) for name, dtype in types.items()})
 
@@ -80,7 +75,7 @@ def _no_rows(schema: Schema) -> Any:
 def _encode(frame: Any, schema: Schema, seed: int, partition_info: Mapping[str, Any] | None = None) -> Any:
     """Return a partition as numbers, with each row's origin and its `lot`, which decides where it goes."""
     assert partition_info is not None  # Dask fills it in
-    roles, empty, number = _roles(schema), _no_rows(schema), partition_info["number"]
+    roles, empty, number = schema.options.roles, _no_rows(schema), partition_info["number"]
     if (dataset := read_partition(frame, number, schema, roles)) is None:
         return empty
     table, rows = dataset.table, dataset.source_rows
@@ -90,8 +85,7 @@ def _encode(frame: Any, schema: Schema, seed: int, partition_info: Mapping[str, 
     others = {
         "target": dataset.target.values,
         "weight": dataset.weights,
-        "exposure": table.exposure,
-        "time": table.times,
+        **table.fields,
         "group": unit,
         "origin": origin,
         "lot": pd.util.hash_array(unit ^ np.uint64(derive_seed(seed, -7))).astype(np.uint32),
@@ -130,7 +124,8 @@ def _tally(block: Block, schema: Schema) -> Tally | None:
         return None
     dataset = dataset_of(block, schema)
     weights = block.get("weight", np.ones(rows)) * (1 if schema.labels else block.get("exposure", 1))
-    baseline = baseline_of(rows_of(dataset))
+    own = rows_of(dataset)
+    baseline = own.target.baseline(own.weights)
     digest = digest_of_rows(dataset.hashes(), dataset.table.store, dataset.weights)
     return Tally(
         rows,

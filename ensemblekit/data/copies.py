@@ -20,7 +20,7 @@ from ensemblekit.data.hashing import TARGET, TIME, Hashes, comparable, own_colum
 from ensemblekit.data.near_copies import common_columns
 from ensemblekit.data.sketch import hash_rows
 from ensemblekit.table.columns import Store
-from ensemblekit.table.targets import Classes, Numbers
+from ensemblekit.table.targets import Classes, Target
 
 _SAMPLE = 2048  # rows that give the columns' frequencies; also the most cells of each kind that are judged
 _STRATA = np.array([1e-3, 1e-2, 0.1, 1, 10, 100])  # rows that a cell would hold by chance
@@ -38,7 +38,7 @@ class Cells:
     """The distinct rows of a table."""
 
     store: Store
-    target: Classes | Numbers
+    target: Target
     hashes: Hashes
     first: Ints  # a row of each cell
     of_row: Ints  # each row's cell
@@ -46,9 +46,9 @@ class Cells:
     _counted: dict[int, tuple[Array, Floats, Ints]] = attrs.field(init=False, factory=dict)
 
     @classmethod
-    def of(cls, store: Store, target: Classes | Numbers, hashes: Hashes) -> "Cells":
-        if store.times is not None:  # a row that comes again later is no copy: it will in the future too
-            hashes = hashes + term_of(store.times, TIME)
+    def of(cls, store: Store, target: Target, hashes: Hashes) -> "Cells":
+        if "time" in store.fields:  # a row that comes again later is no copy: it will in the future too
+            hashes = hashes + term_of(store.fields["time"], TIME)
         order = np.argsort(hashes)
         ordered = hashes[order]
         is_new = np.append(True, ordered[1:] != ordered[:-1])
@@ -93,6 +93,8 @@ class Cells:
         observed = total(self.sizes[judged] - 1)
         # A cell is seen only if it has a row, and the rest of its rows are then the recurrences.
         has_copies = exceeds(total((by_chance / -np.expm1(-by_chance) - 1).clip(0)))
+        # Where chance alone would fill a cell, a target that follows the features explains any excess.
+        has_copies &= np.append(0, _STRATA) < 1
         if observed[has_copies].sum() > _FEW_RECUR * self._rows:
             for by_near_misses in self._by_near_misses(judged):
                 if not (has_copies := has_copies & exceeds(total(by_near_misses))).any():
@@ -202,7 +204,7 @@ class Cells:
 class CopySearch:
     """Finds a table's copies when they are first asked for. A fit that splits no rows need never ask."""
 
-    def __init__(self, store: Store, target: Classes | Numbers, hashes: Hashes) -> None:
+    def __init__(self, store: Store, target: Target, hashes: Hashes) -> None:
         self._store, self._target, self.hashes = store, target, hashes
 
     def __call__(self) -> Ints | None:

@@ -11,7 +11,9 @@ from ensemblekit.base.arrays import Array
 from ensemblekit.table.columns import Store, Table
 
 Hashes = NDArray[np.uint64]
-TARGET, EXPOSURE, TIME, WEIGHT, GROUP = range(-1, -6, -1)  # stand in for the positions of columns
+TARGET, EXPOSURE, TIME, WEIGHT, GROUP, OFFSET, FIELD = range(
+    -1, -8, -1
+)  # stand in for the positions of columns
 
 _WORTH_A_KERNEL = 1 << 16  # cells; a smaller table need not wait for Numba
 

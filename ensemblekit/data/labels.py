@@ -66,6 +66,12 @@ def read_target(
         raise DataError(
             f"The target `{name}` holds dates. Give classes or numbers, such as days since a start."
         )
+    is_text = isinstance(column, Coded) and notation_of(column, parser) is not NUMBERS
+    if has_exposure and ("regression" not in kinds or (is_text and parser.first_stray(column, NUMBERS))):
+        raise DataError(
+            f"An `exposure` is for counts and amounts, but the target `{name}` is taken as classes. "
+            "To shift each row's log-odds, give an `offset`, such as the logarithm of the exposure."
+        )
     if "classification" not in kinds or ("regression" in kinds and has_exposure):
         return Numbers(target_numbers(name, column, parser)), "object"
     if _is_measured(column, parser) and not (typed and _is_text_of_labels(column)):

@@ -13,14 +13,14 @@ from ensemblekit.data.hashing import comparable, mix, own_columns, term_of
 from ensemblekit.data.sampling import sample_rows
 from ensemblekit.data.sketch import is_sampled
 from ensemblekit.table.columns import Store
-from ensemblekit.table.targets import Classes, Numbers
+from ensemblekit.table.targets import Numbers, Target
 
 _SAMPLE = 4096  # rows
 _FEWEST_PAIRS = 0.02  # of the rows
 _ALWAYS = 0.98  # of the pairs
 
 
-def common_columns(store: Store, target: Classes | Numbers) -> tuple[Store, Classes | Numbers] | None:
+def common_columns(store: Store, target: Target) -> tuple[Store, Target] | None:
     """Return, in single precision, the columns in which near copies agree, and the target. None if few do."""
     own = np.array(list(own_columns(store).values()))
     sample = _single(store.values[sample_rows(len(store.values), 512)][:, own])

@@ -1,5 +1,6 @@
 """Targets that are far from all the others, as a mistyped one is, and as a heavy tail's are not."""
 
+import attrs
 import numpy as np
 
 from ensemblekit.base.arrays import Floats
@@ -42,7 +43,7 @@ def with_caps(target: Numbers, others: Floats | None = None) -> Numbers:
     if not is_wide.any():
         return target
     usual = values[distances < furthest[np.flatnonzero(is_wide)[-1]]]
-    return Numbers(target.values, target.values.clip(usual.min(), usual.max()))
+    return attrs.evolve(target, capped=target.values.clip(usual.min(), usual.max()))
 
 
 def _without_repeated_codes(values: Floats) -> Floats:

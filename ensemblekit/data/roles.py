@@ -1,4 +1,4 @@
-"""Reading a table together with its target, weights, exposure, groups and times."""
+"""Reading a table together with its target, its weights and its fields."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from ensemblekit.data.columns import Coded, Column, Place, coded, counted, shown
 from ensemblekit.data.inference import notation_of
 from ensemblekit.data.labels import gaps_in_target
 from ensemblekit.data.notation import DATES, NUMBERS, Notation, Parser
-from ensemblekit.data.options import DataOptions
+from ensemblekit.data.options import ROLES, DataOptions
 from ensemblekit.data.rules import category_of
 from ensemblekit.data.sources import Source, Want, vector
 from ensemblekit.table.columns import Feature, Store, Table
@@ -53,14 +53,15 @@ class LabelledRows:
     def has_dated_times(self) -> bool:
         return "time" in self.roles and _is_dated(self.roles["time"], self.parser)
 
-    def table(self, values: Array, features: tuple[Feature, ...]) -> Table:
-        roles, titles, parser = self.roles, self.titles, self.parser
-        groups = _read_groups(titles["group"], roles["group"], parser) if "group" in roles else None
-        times = _read_times(titles["time"], roles["time"], parser) if "time" in roles else None
-        exposure = (
-            read_exposure(titles["exposure"], roles["exposure"], parser) if "exposure" in roles else None
-        )
-        return Table(Store(values, features, groups, times, exposure))
+    def table(self, values: Array, features: tuple[Feature, ...], later: bool = False) -> Table:
+        """In `later` rows, which no fit splits, those with no group form one of their own."""
+        fields: dict[str, Array] = {}
+        for role, column in self.roles.items():
+            if role == "group":
+                fields[role] = _read_groups(self.titles[role], column, self.parser, later)
+            elif role not in ("target", "weight"):
+                fields[role] = read_field(role, self.titles[role], column, self.parser)
+        return Table(Store(values, features, fields))
 
 
 def split_given(given: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
@@ -105,9 +106,10 @@ def read_labelled(
         raise DataError(f"There are no rows in {source.title}.")
     roles = {role: block.columns[j] for role, j in positions.items()}
     roles |= {role: given_column(role, values, block.rows) for role, values in arrays.items()}
+    roles.setdefault("target", np.zeros(block.rows))  # for a task that has none
     titles = {role: source.names.names[positions[role]] if role in positions else role for role in roles}
     if "target" not in positions:
-        titles["target"] = series_name(arrays["target"]) or "y"
+        titles["target"] = series_name(arrays.get("target")) or "y"
     notes = [*source.notes, *filter(None, [source.skipped])]
 
     rows: Ints | None = None
@@ -160,9 +162,13 @@ def read_numbers(
     return values
 
 
-def read_exposure(name: str, column: Column, parser: Parser) -> Floats:
-    values = read_numbers("exposure", name, column, parser)
-    _require(values > 0, values, "exposure", "must be positive", parser)
+def read_field(role: str, name: str, column: Column, parser: Parser) -> Floats:
+    is_dated = role == "time" and _is_dated(column, parser)
+    values = read_numbers(
+        role if role in ROLES else "field", name, column, parser, DATES if is_dated else NUMBERS
+    )
+    if role == "exposure":
+        _require(values > 0, values, role, "must be positive", parser)
     return values
 
 
@@ -170,13 +176,9 @@ def _is_dated(column: Column, parser: Parser) -> bool:
     return notation_of(column, parser) is DATES if isinstance(column, Coded) else column.dtype.kind == "M"
 
 
-def _read_times(name: str, column: Column, parser: Parser) -> Floats:
-    return read_numbers("time", name, column, parser, DATES if _is_dated(column, parser) else NUMBERS)
-
-
-def _read_groups(name: str, column: Column, parser: Parser) -> Ints:
+def _read_groups(name: str, column: Column, parser: Parser, may_be_blank: bool) -> Ints:
     column = coded(column)
-    if (blank := np.array([not text for text in column.texts])).any():
+    if not may_be_blank and (blank := np.array([not text for text in column.texts])).any():
         raise DataError(
             f"{parser.place(column.first(blank)[0])}: every row needs a group, but `{name}` is missing."
         )

@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 
 from ensemblekit.base.arrays import Array, Ints
-from ensemblekit.table.targets import Classes, Numbers
+from ensemblekit.table.targets import Classes, Target
 
 _GOLDEN = 0.6180339887498949
 _NEARLY_NONE = 0.02  # of the disagreement that unrelated rows would show
@@ -18,7 +18,7 @@ def sample_rows(rows: int, size: int) -> Ints:
     return (steps * rows // size)[np.argsort(steps * _GOLDEN % 1)]
 
 
-def fingerprint_of(values: Array, target: Classes | Numbers) -> str:
+def fingerprint_of(values: Array, target: Target) -> str:
     """Return a digest of a table's size and of 64 of its rows."""
     rows = np.arange(0, len(values), len(values) // 64 + 1)
     cells = np.column_stack([values[rows], target.values[rows]]).astype(np.float64, order="C")
@@ -38,7 +38,7 @@ def _orders(sample: Array) -> Ints:
     return bits
 
 
-def giveaways(sample: Array, target: Classes | Numbers) -> Ints:
+def giveaways(sample: Array, target: Target) -> Ints:
     """Return the columns that alone predict the target almost perfectly.
 
     Sorted by such a column, nearly every row has the same target as its neighbour.

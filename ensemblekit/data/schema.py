@@ -16,13 +16,13 @@ from ensemblekit.data.hashing import Hashes
 from ensemblekit.data.labels import MAX_CLASSES, classes_of, target_numbers
 from ensemblekit.data.matching import match_columns
 from ensemblekit.data.notation import NUMBERS, Notation, Parser
-from ensemblekit.data.options import DataOptions
+from ensemblekit.data.options import INPUTS, DataOptions
 from ensemblekit.data.roles import (
     LabelledRows,
     Origin,
     check_aligned,
     given_column,
-    read_exposure,
+    read_field,
     read_labelled,
     split_given,
 )
@@ -32,7 +32,7 @@ from ensemblekit.data.sketch import RowSketch, hash_rows
 from ensemblekit.data.sources import Block, Source, Want, open_source
 from ensemblekit.data.styles import Survey
 from ensemblekit.table.columns import Feature, Store, Table
-from ensemblekit.table.targets import KINDS, Classes, Kind, Numbers
+from ensemblekit.table.targets import Classes, Kind, Target, Unlabelled, target_of
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _Match = tuple[list[int], dict[str, int], dict[int, Want]]  # features, roles, and what to read
@@ -52,7 +52,7 @@ class Dataset:
 
     schema: "Schema"
     table: Table
-    target: Classes | Numbers
+    target: Target
     weights: Floats | None  # as given, not normalised
     cautions: tuple[str, ...]  # what the user should be warned of
     source_rows: Ints | None  # each row's position in the input; None if all were kept
@@ -79,7 +79,7 @@ class Dataset:
             self.table.take(rows),
             rows if self.source_rows is None else self.source_rows[rows],
         )
-        store = Store(view.store.values[rows], view.features, view.groups, view.times, view.exposure)
+        store = Store(view.store.values[rows], view.features, view.fields)
         changes = {"table": Table(store), "target": self.target.take(rows), "weights": weights}
         origin = attrs.evolve(self._origin, rows=source_rows)
         return attrs.evolve(self, **changes, source_rows=source_rows, origin=origin)  # type: ignore[arg-type]
@@ -110,12 +110,11 @@ class Schema(Stored):
     columns: tuple[ColumnRule, ...]
     named: bool  # False for an array, or a file with no header
     kind: Kind
-    target: str | None  # the column's name, if it had one, and likewise `exposure`
+    target: str | None  # the column's name, if it had one
     labels: tuple[str, ...]
     label_type: str
     target_style: str | None
-    exposure: str | None
-    needs_exposure: bool
+    inputs: dict[str, str | None] = attrs.field(hash=False)  # the fields needed to predict, and their columns
     options: DataOptions
     profile: Profile = attrs.field(eq=False, repr=False)
     fingerprint: str  # of the rows' number and of a few of them
@@ -151,11 +150,17 @@ class Schema(Stored):
         """Return each of the user's columns, with what it was taken as or why it was left out."""
         return [(rule.name, rule.describe()) for rule in self.columns]
 
-    def encode(self, data: Any, exposure: Any = None, drift: Drift | None = None) -> Table:
-        """Return rows to score as a table. Columns match by name, or by position where there are no names."""
+    def encode(self, data: Any, drift: Drift | None = None, **given: Any) -> Table:
+        """Return rows to score as a table. Columns match by name, or by position where there are no names.
+
+        `given` holds any of the `inputs`, as a number, an array or a column's name.
+        """
+        given = {role: values for role, values in given.items() if values is not None}
+        if unwanted := [role for role in given if role not in self.inputs]:
+            raise DataError(f"This model was fitted without an {unwanted[0]}, so it cannot apply one.")
         if drift is None and (table := self.wrap(data)) is not None:
             return table
-        return next(self._read(data, (), exposure, drift, whole=True)).table
+        return next(self._read(data, (), given, drift, whole=True)).table
 
     def wrap(self, data: Any) -> Table | None:
         """Return rows to score as a table, if they are a matrix that needs no reading."""
@@ -165,14 +170,14 @@ class Schema(Stored):
             and data.shape[1] == self._plain_width
             and (data.dtype is _FLOAT64 or data.dtype is _FLOAT32)
             and data.flags.forc
-            and not self.needs_exposure
+            and not self.inputs
         ):
             return Table(Store(data, self.features))
         return None
 
     def batches(self, data: Any, keep: Sequence[str] = (), drift: Drift | None = None) -> Iterator[Batch]:
         """Yield every row in order, in constant memory. A table with no rows gives one empty batch."""
-        return self._read(data, [keep] if isinstance(keep, str) else keep, None, drift, whole=False)
+        return self._read(data, [keep] if isinstance(keep, str) else keep, {}, drift, whole=False)
 
     def encode_labelled(self, data: Any, given: Mapping[str, Any]) -> Dataset:
         """Return rows to validate or evaluate on. A label that training never saw gets the code -1."""
@@ -181,19 +186,18 @@ class Schema(Stored):
         source = self._open(data, [*named.values()])
         features, roles = match_columns(self.columns, self.named, source, named)
         positions = {role: roles[role] for role in roles if role not in arrays}
-        positions = {
-            role: j for role, j in positions.items() if role in named or role not in ("group", "time")
-        }
-        if "target" not in positions and "target" not in arrays:
+        positions = {role: j for role, j in positions.items() if role in named or role != "time"}
+        if "target" not in {*positions, *arrays} and not issubclass(Target.of_kind[self.kind], Unlabelled):
             if self.target is None:
                 raise DataError(
                     "The model was given its target apart from the table, so these rows need one too."
                 )
             positions["target"] = source.names.position(self.target, " for the target")
-        if not self.needs_exposure:
-            positions.pop("exposure", None)
-        elif "exposure" not in positions and "exposure" not in arrays:
-            raise self._no_exposure(source)
+        for role in INPUTS:
+            if role not in self.inputs and role in given:
+                raise DataError(f"This model was fitted without an {role}, so it cannot apply one.")
+            if role in self.inputs and role not in positions and role not in arrays:
+                raise self._no_input(role, source)
 
         matrix, drift = self._as_is(source), Drift()
         wanted = self._wanted(features) if matrix is None else {}
@@ -206,24 +210,24 @@ class Schema(Stored):
             matrix = matrix[rows.origin.rows]
         drift.add_rows(matrix, self.features, self.profile)
         rows.notes.extend(drift.messages())
-        table, target = rows.table(matrix, self.features), self._known_target(rows)
+        table, target = rows.table(matrix, self.features, later=True), self._known_target(rows)
         return Dataset(self, table, target, rows.weights(), tuple(rows.notes), rows.origin.rows, rows.origin)
 
     def _read(
-        self, data: Any, keep: Sequence[str], exposure: Any, drift: Drift | None, whole: bool
+        self, data: Any, keep: Sequence[str], given: Mapping[str, Any], drift: Drift | None, whole: bool
     ) -> Iterator[Batch]:
-        if exposure is not None:
-            check_aligned(data, {"exposure": exposure})
+        if given:
+            check_aligned(data, given)
         source = self._open(data, keep)
-        named = {"exposure": exposure} if isinstance(exposure, str) else {}
+        named = {role: name for role, name in given.items() if isinstance(name, str)}
         features, roles, wanted = self._match(source, named)
         matrix = self._as_is(source)
         wanted = dict(wanted) if matrix is None else {}
-        exposed = roles.get("exposure") if self.needs_exposure and (named or exposure is None) else None
-        if exposed is not None:
-            wanted[exposed] = "values"
-        elif self.needs_exposure and exposure is None:
-            raise self._no_exposure(source)
+        in_table = [role for role in self.inputs if role in named or role not in given]
+        for role in in_table:
+            if role not in roles:
+                raise self._no_input(role, source)
+            wanted[roles[role]] = "values"
         copied = {name: source.names.position(name, " to keep") for name in keep}
         wanted.update(dict.fromkeys(copied.values(), "cells"))
 
@@ -243,12 +247,14 @@ class Schema(Stored):
             if drift is not None:
                 drift.skipped = source.skipped or drift.skipped
                 drift.add_rows(values, self.features, self.profile)
-            store = Store(values, self.features)
-            if self.needs_exposure:
-                column = _exposure_column(exposure, block.rows) if exposed is None else block.columns[exposed]
-                store.exposure = read_exposure(self.exposure or "exposure", column, parser)
+            fields = {}
+            for role, name in self.inputs.items():
+                column = (
+                    block.columns[roles[role]] if role in in_table else _given(role, given[role], block.rows)
+                )
+                fields[role] = read_field(role, name or role, column, parser)
             columns = {name: kept(block.columns[j], block.originals.get(j)) for name, j in copied.items()}
-            yield Batch(Table(store), columns)
+            yield Batch(Table(Store(values, self.features, fields)), columns)
 
     def _open(self, data: Any, also: Sequence[str]) -> Source:
         expected = [*(rule.name for rule in self.columns), *also]
@@ -267,7 +273,7 @@ class Schema(Stored):
     def _survey(self, source: Source, features: Sequence[int], roles: Mapping[str, int]) -> Survey:
         def witnesses(notation: Notation) -> dict[int, str | None]:
             pairs = zip(features, self._encoder.rules, strict=True)
-            measured = {"target": self.target_style, "exposure": None} if notation is NUMBERS else {}
+            measured = {"target": self.target_style, **dict.fromkeys(INPUTS)} if notation is NUMBERS else {}
             others = {j: measured[role] for role, j in roles.items() if role in measured}
             return {j: rule.style for j, rule in pairs if rule.notation is notation} | others
 
@@ -280,10 +286,10 @@ class Schema(Stored):
         pairs = zip(positions, self._encoder.rules, strict=True)
         return {j: "cells" if rule.use == "category" else "values" for j, rule in pairs}
 
-    def _known_target(self, rows: LabelledRows) -> Classes | Numbers:
+    def _known_target(self, rows: LabelledRows) -> Target:
         name, column = rows.titles["target"], rows.roles["target"]
-        if self.kind == "regression":
-            return Numbers(target_numbers(name, column, rows.parser, self.target_style))
+        if not self.labels:
+            return target_of(self.kind, target_numbers(name, column, rows.parser, self.target_style))
         column = coded(column)
         codes = Lookup(self.labels).codes(column)
         if (unseen := codes < 0).any():
@@ -294,19 +300,20 @@ class Schema(Stored):
             )
         return Classes(codes.take(column.codes), self.labels)
 
-    def _no_exposure(self, source: Source) -> DataError:
-        column = f"add a column `{self.exposure}` to {source.title}, or " if self.exposure else ""
-        return DataError(f"The model needs each row's exposure: {column}pass `exposure`.")
+    def _no_input(self, role: str, source: Source) -> DataError:
+        column = f"add a column `{self.inputs[role]}` to {source.title}, or " if self.inputs[role] else ""
+        return DataError(f"The model needs each row's {role}: {column}pass `{role}`.")
 
     def _is_sound(self, width: int) -> bool:
         return (
             isinstance(self.columns, tuple)
             and all(isinstance(rule, ColumnRule) for rule in self.columns)
-            and self.kind in KINDS
+            and self.kind in Target.of_kind
             and are_distinct_texts(self.labels, MAX_CLASSES)
             and (len(self.labels) >= 2 if self.kind == "classification" else not self.labels)
-            and all(isinstance(each, str | None) for each in (self.target, self.exposure, self.target_style))
-            and all(isinstance(each, bool) for each in (self.named, self.needs_exposure, self.bare_commas))
+            and all(isinstance(each, str | None) for each in (self.target, self.target_style))
+            and all(isinstance(each, bool) for each in (self.named, self.bare_commas))
+            and all(role in INPUTS for role in self.inputs)
             and isinstance(self.fingerprint, str)
             and isinstance(self.options, DataOptions)
             and isinstance(self.profile, Profile)
@@ -318,5 +325,5 @@ def _place_in(source: Source, block: Block) -> Place:
     return lambda row: source.place(block.start + row)
 
 
-def _exposure_column(exposure: Any, rows: int) -> Column:
-    return given_column("exposure", np.full(rows, exposure) if np.isscalar(exposure) else exposure, rows)
+def _given(role: str, values: Any, rows: int) -> Column:
+    return given_column(role, np.full(rows, values) if np.isscalar(values) else values, rows)

@@ -8,14 +8,14 @@ import numpy as np
 
 from ensemblekit.base.arrays import Floats, Ints
 from ensemblekit.data.rules import DAY
-from ensemblekit.table.targets import Classes, Numbers
+from ensemblekit.table.targets import Classes, Target
 
 _TREND = 1.25  # the change over a cycle, as a multiple of that from one period to the next
 _TREND_IN_SEASON = 2.5  # the same, once a season has been seen to repeat
 _MOST_CLASSES = 8
 
 
-def misleading_parts(seconds: Floats, target: Classes | Numbers) -> tuple[str, ...]:
+def misleading_parts(seconds: Floats, target: Target) -> tuple[str, ...]:
     """Return the parts of a date over whose cycle the target drifts more than it swings within one."""
     known = ~np.isnan(seconds)
     days = (seconds[known] // DAY).astype("datetime64[D]")

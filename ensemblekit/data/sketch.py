@@ -10,7 +10,9 @@ from ensemblekit.base.arrays import Array, Floats, Ints, Mask
 from ensemblekit.base.stored import Stored
 from ensemblekit.data.hashing import (
     EXPOSURE,
+    FIELD,
     GROUP,
+    OFFSET,
     TARGET,
     TIME,
     WEIGHT,
@@ -19,22 +21,27 @@ from ensemblekit.data.hashing import (
     mix,
     term_of,
 )
-from ensemblekit.table.columns import Store
-from ensemblekit.table.targets import Classes, Numbers
+from ensemblekit.table.columns import ROLE_FIELDS, Store
+from ensemblekit.table.targets import Target
 
 _MOST_ROWS, _MOST_SHARE = 4096, 0.25  # that a saved sketch marks
 
 
-def hash_rows(store: Store, target: Classes | Numbers) -> Hashes:
-    """Return a hash of each row's features, target and exposure."""
+def hash_rows(store: Store, target: Target) -> Hashes:
+    """Return a hash of each row's features, target, exposure and offset."""
     hashes = hash_features(store)
     hashes += term_of(target.values, TARGET)
-    return hashes if store.exposure is None else hashes + term_of(store.exposure, EXPOSURE)
+    for name, column in (("exposure", EXPOSURE), ("offset", OFFSET)):
+        if name in store.fields:
+            hashes += term_of(store.fields[name], column)
+    return hashes
 
 
 def digest_of_rows(hashes: Hashes, store: Store, weights: Floats | None) -> str:
-    """Return a digest of all that a fit reads: the rows in order, and their weights, groups and times."""
-    for role, values in ((WEIGHT, weights), (GROUP, store.groups), (TIME, store.times)):
+    """Return a digest of all that a fit reads: the rows in order, and their weights and fields."""
+    others = [(FIELD, values) for name, values in store.fields.items() if name not in ROLE_FIELDS]
+    fields = [(GROUP, store.fields.get("group")), (TIME, store.fields.get("time")), *others]
+    for role, values in ((WEIGHT, weights), *fields):
         hashes = hashes if values is None else hashes + term_of(values, role)
     return hashlib.sha256(hashes.astype("<u8", copy=False).data).hexdigest()[:24]
 

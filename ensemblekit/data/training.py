@@ -13,7 +13,7 @@ from ensemblekit.data.drift import Profile
 from ensemblekit.data.inference import infer_rule
 from ensemblekit.data.labels import read_target
 from ensemblekit.data.notation import DATES, NUMBERS
-from ensemblekit.data.options import ROLES, DataOptions
+from ensemblekit.data.options import INPUTS, DataOptions
 from ensemblekit.data.outliers import with_caps
 from ensemblekit.data.roles import LabelledRows, check_aligned, read_labelled, series_name, split_given
 from ensemblekit.data.rules import ColumnRule, Encoder, Lookup, Use
@@ -22,7 +22,7 @@ from ensemblekit.data.schema import Dataset, Schema
 from ensemblekit.data.seasons import misleading_parts
 from ensemblekit.data.sources import Source, Want, open_source, vector
 from ensemblekit.table.columns import Feature
-from ensemblekit.table.targets import Classes, Kind, Numbers
+from ensemblekit.table.targets import KINDS, Classes, Kind, Numbers, Target, Unlabelled, target_of
 
 _DECLARED: dict[str, Use] = {"categorical": "category", "numeric": "number", "dates": "date"}
 
@@ -36,18 +36,19 @@ def read_training(
 ) -> Dataset:
     """Read an array, a frame or a file for one of the tasks in `kinds`.
 
-    `given` holds any of the target, weight, exposure, group and time that come apart from the table.
+    `given` holds any of the target, the weight and the fields that come apart from the table.
     The `needed` features keep their place and their categories, even if these rows have no use for them.
     """
     given_names, arrays = split_given(given)
     check_aligned(data, arrays)
-    named = {role: name for role in ROLES if (name := getattr(options, role)) is not None} | given_names
+    named = options.roles | given_names
     source = open_source(data, options, [*named.values(), *options.drop, *options.categorical])
     for role in [role for role in arrays if role not in named]:
         if own := _own_column(source, arrays[role]):
             named[role] = own
             if role != "target":  # whose labels keep the series' own type
                 del arrays[role]
+    kinds = _possible_kinds(source, kinds, "target" in named or "target" in arrays)
     positions = _find_roles(source, named, arrays)
     rules = _find_unused(source, options, named, positions)
     declared = _find_declared(source, options)
@@ -61,12 +62,20 @@ def read_training(
     rows = read_labelled(source, {} if as_is else wanted, positions, arrays, options)
     if len(rows.roles["target"]) < 2:
         raise DataError(f"There is only one row (1 sample) to learn from in {source.title}.")
-    if kinds != ("regression",) and declared.get(positions.get("target", -1)) == "category":
+    if "classification" in kinds and declared.get(positions.get("target", -1)) == "category":
         kinds = ("classification",)
     typed = source.typed or "target" in arrays
+    target: Target
     target, label_type = read_target(
-        rows.titles["target"], rows.roles["target"], rows.parser, kinds, "exposure" in rows.roles, typed
+        rows.titles["target"],
+        rows.roles["target"],
+        rows.parser,
+        kinds if kinds[0] in KINDS else ("regression",),
+        "exposure" in rows.roles,
+        typed,
     )
+    if kinds[0] not in KINDS:
+        target = target_of(kinds[0], target.values)
     weights, notes = rows.weights(), rows.notes
     remarks = [_task_note(rows.titles["target"], target, "exposure" in rows.roles)] if len(kinds) > 1 else []
 
@@ -77,7 +86,7 @@ def read_training(
         if not rows.has_dated_times():
             rules |= {j: rule for j, rule in clock.items() if j not in declared}
         rules |= _infer_rules(source, rows, declared, rules)
-        if "time" in rows.roles:
+        if "time" in rows.roles and not isinstance(target, Unlabelled):
             rules |= _without_trends(rules, rows, target, {feature.name for feature in needed})
         columns = tuple(_with_categories(rules[j], needed) for j in range(source.width))
         values = _encode(columns, rows)
@@ -91,8 +100,9 @@ def read_training(
         target=_target_name(columns, arrays.get("target")),
         labels=target.labels if isinstance(target, Classes) else (),
         label_type=label_type,
-        exposure=rows.titles["exposure"] if "exposure" in positions else None,
-        needs_exposure="exposure" in rows.roles,
+        inputs={
+            role: rows.titles[role] if role in positions else None for role in INPUTS if role in rows.roles
+        },
         options=options,
         profile=Profile.of(values, sample),
         fingerprint=fingerprint_of(values, target),
@@ -111,7 +121,9 @@ def read_training(
         for rule in columns
         if rule.omitted
     ]
-    leaks = (schema.features[j] for j in giveaways(sample, target.take(chosen)))
+    leaks = (
+        schema.features[j] for j in (giveaways(sample, target.take(chosen)) if kinds[0] in KINDS else ())
+    )
     notes += [
         f"Column `{name}` alone predicts the target almost perfectly. "
         "If it will not be known when you predict, it is a leak: name it in `drop`."
@@ -144,8 +156,12 @@ def _target_name(rules: tuple[ColumnRule, ...], series: Any) -> str | None:
     return None if any(rule.name == name for rule in rules) else name
 
 
-def _find_roles(source: Source, named: Mapping[str, str], arrays: Mapping[str, Any]) -> dict[str, int]:
-    if "target" not in named and "target" not in arrays:
+def _possible_kinds(source: Source, kinds: tuple[Kind, ...], has_target: bool) -> tuple[Kind, ...]:
+    """Return classification, regression or both, if the model does them, or else its first other task."""
+    labelled = tuple(kind for kind in kinds if not issubclass(Target.of_kind[kind], Unlabelled))
+    if has_target and not labelled:
+        raise DataError("This model takes no target. If that column is no feature either, name it in `drop`.")
+    if labelled and not has_target:
         names = source.names.names
         listed = ", ".join(
             f"`{name}`" for name in (names if len(names) <= 50 else [*names[:45], *names[-5:]])
@@ -155,6 +171,10 @@ def _find_roles(source: Source, named: Mapping[str, str], arrays: Mapping[str, A
             f"Say which column of {source.title} is the target, with --target or `target`. "
             f"Its columns are {listed}{more}."
         )
+    return tuple(kind for kind in labelled if kind in KINDS) or (labelled or kinds)[:1]
+
+
+def _find_roles(source: Source, named: Mapping[str, str], arrays: Mapping[str, Any]) -> dict[str, int]:
     positions = {
         role: source.names.position(name, f" for the {role}")
         for role, name in named.items()
@@ -217,7 +237,7 @@ def _infer_rules(
 
 
 def _without_trends(
-    rules: Mapping[int, ColumnRule], rows: LabelledRows, target: Classes | Numbers, needed: Container[str]
+    rules: Mapping[int, ColumnRule], rows: LabelledRows, target: Target, needed: Container[str]
 ) -> dict[int, ColumnRule]:
     """Return the rules of the dates whose month or day would mislead a model about the future."""
     changed = {}
@@ -246,7 +266,7 @@ def _encode(rules: tuple[ColumnRule, ...], rows: LabelledRows) -> Array:
     return Encoder(rules).matrix(columns, rows.parser)
 
 
-def _task_note(name: str, target: Classes | Numbers, exposed: bool) -> str:
+def _task_note(name: str, target: Target, exposed: bool) -> str:
     if exposed:
         return f"Took the task to be regression, since `{name}` has an exposure."
     if isinstance(target, Classes):

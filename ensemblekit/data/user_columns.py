@@ -36,7 +36,7 @@ def column_of(feature: Feature) -> str:
 
 def quantity_of(schema: Schema) -> str:
     """Name the number that a regression model's outputs hold."""
-    return (schema.target or "value") + " rate" * schema.needs_exposure
+    return (schema.target or "value") + " rate" * ("exposure" in schema.inputs)
 
 
 def is_date(feature: Feature) -> bool:

@@ -1,8 +1,8 @@
 """A fitted ensemble: its members, how they combine, and how training went."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import attrs
 import numpy as np
@@ -10,8 +10,10 @@ import numpy as np
 from ensemblekit.base.arrays import Array, Floats, Ints
 from ensemblekit.base.errors import SpecError
 from ensemblekit.base.stored import Stored, transient
-from ensemblekit.engine.wrappers import Encoded, FoldAverage
-from ensemblekit.parts.learner import Model
+from ensemblekit.engine.running import RunningOutputs
+from ensemblekit.engine.wrappers import FoldAverage
+from ensemblekit.parts.expression import Expression
+from ensemblekit.parts.model import Model
 from ensemblekit.parts.recipe import Recipe
 from ensemblekit.parts.record import Record
 from ensemblekit.parts.registry import name_of
@@ -20,40 +22,51 @@ from ensemblekit.table.rows import Rows
 from ensemblekit.table.targets import Classes
 from ensemblekit.trees import Trees
 
+Values = TypeVar("Values", Floats, Expression)
+_DECIDING = ("decide", "decision_weights")
+
 
 @attrs.frozen(eq=False)
 class ClassBalance(Stored):
-    """Factors by class: those that skewed training, to be undone, and those that sway the choice of label."""
+    """Factors by class: how training skewed the probabilities, and what multiplies them to choose a label."""
 
-    tilt: Floats | None = None
-    favour: Floats | None = None
+    sampling_prior: Floats | None = None
+    decision_weights: Floats | None = None
 
     def weights(self, rows: Rows) -> Floats:
         """Return the rows' weights as training saw them."""
-        if self.tilt is None or not isinstance(rows.target, Classes):
+        if self.sampling_prior is None or not isinstance(rows.target, Classes):
             return rows.weights
-        weights = rows.weights * self.tilt[rows.target.values]
+        weights = rows.weights * self.sampling_prior[rows.target.values]
         return np.asarray(weights / weights.mean())
 
     def inheriting(self, record: Record, combined: Model) -> "ClassBalance":
-        """Favour classes as all the members do, unless this ensemble has its own way to choose a label."""
-        if self.favour is not None or type(combined).decide is not Model.decide:
+        """Choose labels as the members do, unless this ensemble has its own way."""
+        overrides = [getattr(type(combined), name) is not getattr(Model, name) for name in _DECIDING]
+        if (
+            self.decision_weights is not None
+            or combined.decision_weights() is not None
+            or overrides == [True, False]
+        ):
             return self
-        return ClassBalance(self.tilt, _shared_favour([member.model for member in record.members]))
+        voters = [member.model for member in record.members if member.weight]
+        return ClassBalance(self.sampling_prior, _shared_weights(voters))
 
-    def corrected(self, outputs: Floats) -> Floats:
-        if self.tilt is None:
+    def corrected(self, outputs: Values) -> Values:
+        """Return probabilities as they would be without the sampling prior."""
+        if self.sampling_prior is None:
             return outputs
-        outputs = outputs / self.tilt
-        corrected: Floats = outputs / outputs.sum(axis=1, keepdims=True)
-        return corrected
+        odds = outputs / self.sampling_prior
+        return cast(Values, odds / odds.sum(axis=1, keepdims=True))
 
-    def favoured(self, outputs: Floats) -> Floats:
-        return outputs if self.favour is None else outputs * self.favour
+    def weighted(self, outputs: Floats) -> Floats:
+        return outputs if self.decision_weights is None else outputs * self.decision_weights
 
 
 @attrs.frozen(eq=False, repr=False)
 class EnsembleModel(Model):
+    """A fitted ensemble. `combined` is what its combiner made of the members in `record`."""
+
     recipe: Recipe
     record: Record
     combined: Model
@@ -71,13 +84,20 @@ class EnsembleModel(Model):
         return self.combined.scores(table)
 
     def decide(self, outputs: Floats) -> Ints:
-        return self.combined.decide(self.balance.favoured(outputs))
+        return self.combined.decide(self.balance.weighted(outputs))
 
-    def trees(self) -> Trees | None:
-        return self.combined.trees() if self.balance.tilt is None else None
+    def decision_weights(self) -> Floats | None:
+        inner = self.combined.decision_weights()
+        return self.balance.decision_weights if inner is None else self.balance.weighted(inner)
 
-    def score_trees(self) -> Trees | None:
-        return self.combined.score_trees()
+    def formula(self, features: Expression) -> Expression:
+        return self.balance.corrected(features.through(self.combined))
+
+    def score_formula(self, features: Expression) -> Expression:
+        return features.scores_of(self.combined)
+
+    def children(self) -> Sequence[Model]:
+        return [member.model for member in self.record.members]
 
     def extra_outputs(self, table: Table) -> dict[str, Array]:
         return self.combined.extra_outputs(table)
@@ -106,17 +126,14 @@ class EnsembleModel(Model):
 
     def staged(self, table: Table) -> Iterator[Floats]:
         """Yield the outputs after each round."""
-        accumulator = None
+        running = RunningOutputs(self.recipe, self.record.first(0), table)
         for done, each in enumerate(self.record.rounds, start=1):
-            if done == 1 or each.replaces:
-                accumulator = self.recipe.combiner.accumulator(self.record.first(0), self.recipe, len(table))
-            if accumulator is None:
+            if running.accumulator is None:
                 with suppress(SpecError):  # what was fitted to all the members has only its last stage
                     yield self.first(done).predict(table)
-                continue
-            for member in each.members:
-                accumulator.add(member.model.predict(table), member.weight)
-            yield self.balance.corrected(accumulator.outputs())
+            else:
+                running.add(each)
+                yield self.balance.corrected(running.accumulator.outputs())
 
     def __repr__(self) -> str:
         learners = ", ".join(dict.fromkeys(name_of(learner) for learner in self.recipe.learners))
@@ -126,25 +143,21 @@ class EnsembleModel(Model):
         )
 
 
-def cautions_of(models: Iterable[Model]) -> list[str]:
-    """Return the cautions of the ensembles among these models, inside any of the core's wrappers."""
-    cautions = list[str]()
-    for model in models:
-        if isinstance(model, EnsembleModel):
-            cautions += model.cautions or ()
-        elif isinstance(model, Encoded | FoldAverage):
-            cautions += cautions_of([model.model] if isinstance(model, Encoded) else model.models[:1])
-    return cautions
+def cautions_of(model: Model) -> Sequence[str]:
+    """Return the cautions of the first ensemble that has any, at or inside this model."""
+    if isinstance(model, EnsembleModel):
+        return model.cautions or ()
+    return () if isinstance(model, Trees) else next(filter(None, map(cautions_of, model.children())), ())
 
 
-def _shared_favour(models: Sequence[Model]) -> Floats | None:
-    favours = []
+def _shared_weights(models: Sequence[Model]) -> Floats | None:
+    """Return the geometric mean of the models' decision weights, if all have some."""
+    found = []
     for model in models:
-        if isinstance(model, Encoded | FoldAverage):
-            favour = _shared_favour([model.model] if isinstance(model, Encoded) else model.models)
-        else:
-            favour = model.balance.favour if isinstance(model, EnsembleModel) else None
-        if favour is None:
+        weights = (
+            _shared_weights(model.models) if isinstance(model, FoldAverage) else model.decision_weights()
+        )
+        if weights is None:
             return None
-        favours.append(favour)
-    return np.asarray(np.mean(favours, axis=0)) if favours else None
+        found.append(weights)
+    return np.asarray(np.exp(np.log(found).mean(axis=0))) if found else None

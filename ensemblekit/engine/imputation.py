@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from ensemblekit.base.arrays import Floats, Ints
-from ensemblekit.parts.learner import Encoder
+from ensemblekit.parts.model import Encoder
 from ensemblekit.table.columns import Feature, Table
 from ensemblekit.table.rows import Rows
 
@@ -12,12 +12,12 @@ MAX_INDICATORS = 100  # for one column's commonest categories; the rest look lik
 
 
 @attrs.frozen(eq=False)
-class Filler(Encoder):
+class Imputer(Encoder):
     """Numbers with gaps set to the mean, then a 0/1 column for each gap or category seen in training."""
 
     numbers: Ints  # source columns, with their least, mean and greatest finite values
     summary: Floats
-    gappy: Ints
+    incomplete: Ints
     indicated: Ints  # (source column, category code)
     features: tuple[Feature, ...]
 
@@ -33,12 +33,12 @@ class Filler(Encoder):
             return table.with_values(numbers, self.features)
         indicators = source[:, self.indicated[:, 0]] == self.indicated[:, 1]
         return table.with_values(
-            np.hstack([numbers, np.isnan(source[:, self.gappy]), indicators]), self.features
+            np.hstack([numbers, np.isnan(source[:, self.incomplete]), indicators]), self.features
         )
 
 
-def fit_filler(rows: Rows) -> Filler:
-    """Return the filler for these rows. It also serves gaps that only later rows have."""
+def fit_filler(rows: Rows) -> Imputer:
+    """Return the imputer for these rows. It also serves gaps that only later rows have."""
     source, features = np.asfortranarray(rows.table.matrix()), rows.table.features  # all work is by column
     numbers = np.array([j for j, feature in enumerate(features) if feature.categories is None], np.intp)
     values = source if len(numbers) == len(features) else source[:, numbers]
@@ -49,10 +49,10 @@ def fit_filler(rows: Rows) -> Filler:
         mean = np.einsum("ij,i->j", np.where(finite, values, 0), shares)
         mean /= np.einsum("ij,i->j", finite, shares).clip(1e-300)
         values = np.where(finite, values, mean)
-    gappy = numbers[np.asarray(np.isnan(source).any(axis=0))[numbers]]
+    incomplete = numbers[np.asarray(np.isnan(source).any(axis=0))[numbers]]
 
     made = [features[j] for j in numbers]
-    made += [Feature(f"{features[j].name} is missing", source=features[j].name) for j in gappy]
+    made += [Feature(f"{features[j].name} is missing", source=features[j].name) for j in incomplete]
     indicated = []
     for j, feature in enumerate(features):
         if feature.categories is not None:
@@ -65,4 +65,4 @@ def fit_filler(rows: Rows) -> Filler:
                 Feature(f"{feature.name} = {feature.categories[k]}", source=feature.name) for k in common
             ]
     summary = np.stack([values.min(axis=0), mean, values.max(axis=0)])
-    return Filler(numbers, summary, gappy, np.array(indicated, np.intp).reshape(-1, 2), tuple(made))
+    return Imputer(numbers, summary, incomplete, np.array(indicated, np.intp).reshape(-1, 2), tuple(made))

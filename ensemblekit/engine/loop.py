@@ -14,10 +14,9 @@ from ensemblekit.engine.ensemble_model import ClassBalance, EnsembleModel, cauti
 from ensemblekit.engine.executor import run_jobs
 from ensemblekit.engine.monitor import EarlyStopping, Monitor, Peers
 from ensemblekit.engine.training import complete, train, train_in_time
-from ensemblekit.engine.wrappers import Encoded
 from ensemblekit.parts.error_attribution import attributing_errors
 from ensemblekit.parts.job import Fitted
-from ensemblekit.parts.learner import Model
+from ensemblekit.parts.model import Model
 from ensemblekit.parts.progress import Progress
 from ensemblekit.parts.recipe import Task
 from ensemblekit.parts.record import Member, Record, Round
@@ -45,17 +44,17 @@ class Loop:
     ) -> None:
         job = (
             task.job if task.job.validation is None else task.job.tamed()
-        )  # or one row would choose the rounds
+        )  # or one row would pick the rounds
         self.task = Task(task.recipe, attrs.evolve(job, weights=balance.weights(job)))
         self.rounds, self.ahead = list[Round](), ahead or job.resume
         self.reason: str | None = None  # why there are no more rounds
         self.was_stopped = False  # by a callback
         with self._attributing():
             state = task.recipe.updater.start(self.task)
-            self.balance = ClassBalance(
-                _product(balance.tilt, state.tilt), _product(balance.favour, state.favour)
-            )
-            self.opening = Record(job.target.outputs, state.start)
+            factors = balance.sampling_prior, balance.decision_weights
+            self.balance = ClassBalance(*(_product(each, state.sampling_prior) for each in factors))
+            has_offset = job.target.has_offset and task.recipe.loss is not None
+            self.opening = Record(len(self.task.outputs.names), state.start, offset=has_offset)
             self.monitor = Monitor(self.task, self.opening, stopping, self.balance, peers)
         self._results = _rounds(task.recipe.updater, state, results)
 
@@ -116,13 +115,16 @@ class Loop:
             self.monitor.columns(),
             reason,
             len(self.task.job),
-            cautions=(*self.monitor.cautions(len(self.rounds)), *cautions_of(members)[:1]),
+            cautions=(
+                *self.monitor.cautions(len(self.rounds)),
+                *next(filter(None, map(cautions_of, members)), ())[:1],
+            ),
         )
 
     def _snapshot(self, model: Model | None = None) -> Model:
         model = model or self._model("saved while still training")
-        for encoder in self.task.job.encoders:
-            model = Encoded(encoder, model)
+        for wrap in self.task.job.wrappers:
+            model = wrap(model)
         return model
 
     def _attributing(self) -> Any:

@@ -9,17 +9,19 @@ import attrs
 import numpy as np
 
 from ensemblekit.base.arrays import Floats
+from ensemblekit.base.errors import SpecError
 from ensemblekit.engine.ensemble_model import ClassBalance
+from ensemblekit.engine.running import RunningOutputs, new_accumulator
 from ensemblekit.parts.combiner import Accumulator
-from ensemblekit.parts.learner import Model
-from ensemblekit.parts.loss import flat
-from ensemblekit.parts.metric import Metric, Outcome
+from ensemblekit.parts.loss import Objective, flat
+from ensemblekit.parts.metric import Metric
+from ensemblekit.parts.model import Model
 from ensemblekit.parts.part import Count, Part, Probability
+from ensemblekit.parts.pointwise import Loss
 from ensemblekit.parts.recipe import Task
 from ensemblekit.parts.record import Record, Round
 from ensemblekit.parts.registry import create, name_of
 from ensemblekit.table.rows import Rows
-from ensemblekit.table.targets import Classes, Gradients
 
 # A gain must exceed this share of the first round's figure, and what this much of one row adds to it.
 _LEAST_GAIN, _LEAST_ROWS = 1e-4, 0.15
@@ -31,7 +33,8 @@ class EarlyStopping(Part):
 
     Options:
         patience: Rounds without a new best before stopping.
-        metric: What to watch. By default the loss; for AdaBoost, accuracy; with no loss, Brier score or RMSE.
+        metric: What to watch. By default the loss; for AdaBoost, accuracy; with no loss, the members' own
+            metric, or else Brier score or RMSE.
         share: The share of the rows to hold out when no validation data is given.
         refit: After holding rows out, fit again on all the rows for the best number of rounds.
     """
@@ -64,11 +67,12 @@ class Monitor:
         self.history: list[dict[str, float]] = []
         self.best_round, self.best, self.least_gain = 0, math.inf, 0.0
         self.figure = math.nan  # on the validation rows, after the latest round
-        self.metric = (stopping and stopping.metric) or self._usual_metric()
+        self.metric = (stopping and stopping.metric) or self._default_metric()
         self.metric_name = name_of(self.metric) if self.metric else "loss"
-        self.accumulator = (
-            recipe.combiner.accumulator(opening, recipe, len(validation)) if validation else None
-        )
+        self.running = RunningOutputs(recipe, opening, validation.table) if validation else None
+        self.objective: Objective | None = None
+        if validation and recipe.loss and not self.metric:
+            self.objective = recipe.loss.bind(attrs.evolve(validation, weights=balance.weights(validation)))
         self.bagged: Accumulator | None = None
         self.times_left_out = np.zeros(0, np.intp)
 
@@ -86,7 +90,7 @@ class Monitor:
             figure = self.peers.pooled(figure, len(self.validation), len(rounds), at_least)
         notes[f"validation_{self.metric_name}"] = self.figure = figure
         cost = self.metric.to_minimise(figure) if self.metric else figure
-        if not self.best_round and self.task.recipe.kind == "classification":
+        if not self.best_round and self.task.outputs.of_classes:
             # On classes that can be separated, a loss falls for ever by amounts that mean nothing.
             share = max(_LEAST_GAIN, _LEAST_ROWS / len(self.validation))
             self.least_gain = share * abs(figure) if math.isfinite(figure) else 0.0
@@ -127,48 +131,47 @@ class Monitor:
             np.where(self.times_left_out[:, None] > 0, self.bagged.outputs(), np.nan)
         )
 
-    def _usual_metric(self) -> Metric | None:
-        recipe = self.task.recipe
+    def _default_metric(self) -> Metric | None:
+        """Return None to watch the loss itself, which a `Loss` measures as well as its own metric does."""
+        recipe, outputs = self.task.recipe, self.task.outputs
         if self.task.job.validation is None and not recipe.updater.independent:
             return None
-        if recipe.updater.metric or recipe.loss:
-            return create(Metric, recipe.updater.metric) if recipe.updater.metric else None
-        return create(Metric, "brier" if recipe.kind == "classification" else "rmse")
+        if recipe.updater.metric:
+            return create(Metric, recipe.updater.metric)
+        if recipe.loss is not None:
+            return None if isinstance(recipe.loss, Loss) else outputs.metric
+        if (metric := outputs.default_metric(bounded=True)) is None and self.validation:
+            raise SpecError("This model has no metric of its own to watch. Give `early_stopping` a `metric`.")
+        return metric
 
     def _validate(
         self, rows: Rows, latest: Round, combine: Callable[[], Model]
     ) -> tuple[Floats | None, float]:
-        recipe = self.task.recipe
-        if self.accumulator is None:
+        assert self.running is not None
+        if self.running.accumulator is None:
             model = combine()
             scores: Callable[[], Floats] = partial(model.scores, rows.table)
             outputs: Callable[[], Floats] = partial(model.predict, rows.table)
         else:
-            if latest.replaces:
-                self.accumulator = recipe.combiner.accumulator(self.opening, recipe, len(rows))
-            assert self.accumulator is not None
-            for member in latest.members:
-                self.accumulator.add(member.model.predict(rows.table), member.weight)
-            scores, outputs = self.accumulator.scores, self.accumulator.outputs
-        if self.metric is None:
-            assert recipe.loss is not None and not isinstance(rows.target, Gradients)
-            weights = self.balance.weights(rows) if rows.weighted or self.balance.tilt is not None else None
-            figure = recipe.loss.mean(rows.target.values, flat(scores()), weights)
-            return self.balance.corrected(outputs()) if self.task.job.callbacks else None, figure
-        return self._measure(self.metric, rows, outputs())
+            self.running.add(latest)
+            scores, outputs = self.running.accumulator.scores, self.running.accumulator.outputs
+        if self.metric is not None:
+            return self._measure(self.metric, rows, outputs())
+        assert self.objective is not None
+        figure = self.objective.mean(flat(scores()))
+        return self.balance.corrected(outputs()) if self.task.job.callbacks else None, figure
 
     def _measure(self, metric: Metric, rows: Rows, outputs: Floats) -> tuple[Floats, float]:
-        assert not isinstance(rows.target, Gradients)
-        outputs = self.balance.corrected(outputs)
-        labels = self.balance.favoured(outputs).argmax(axis=1) if isinstance(rows.target, Classes) else None
-        return outputs, metric.measure(Outcome(rows.target.values, outputs, rows.weights, labels))
+        described, outputs = self.task.outputs, self.balance.corrected(outputs)
+        labels = self.balance.weighted(outputs).argmax(axis=1) if described.of_classes else None
+        return outputs, metric.measure(described.outcome(rows, outputs, labels))
 
     def _score_out_of_bag(self, latest: Round, notes: dict[str, float]) -> None:
         job, recipe = self.task.job, self.task.recipe
         for member in latest.members:
             if member.held_out is not None:
                 if self.bagged is None:
-                    self.bagged = recipe.combiner.accumulator(self.opening, recipe, len(job))
+                    self.bagged = new_accumulator(recipe, self.opening, job.table)
                     self.times_left_out = np.zeros(len(job), np.intp)
                 if self.bagged is not None:
                     self.bagged.add(member.held_out.outputs, member.weight, member.held_out.rows)

@@ -2,12 +2,9 @@
 
 from collections.abc import Mapping
 
-from ensemblekit.base.errors import DataError, RowError, SpecError
-from ensemblekit.parts.loss import Loss
+from ensemblekit.base.errors import SpecError
 from ensemblekit.parts.recipe import Recipe
 from ensemblekit.parts.registry import name_of
-from ensemblekit.table.rows import Rows
-from ensemblekit.table.targets import Classes, Gradients
 
 
 def check_pairing(recipe: Recipe) -> None:
@@ -61,19 +58,3 @@ def shared_constraints(recipe: Recipe) -> Mapping[str, int]:
                     "learner",
                 )
     return constraints
-
-
-def check_target(loss: Loss, rows: Rows) -> None:
-    """Refuse a target that the loss cannot take, naming the row."""
-    target = rows.target
-    assert not isinstance(target, Gradients)
-    if isinstance(target, Classes):
-        if target.outputs > 2 and not loss.many_classes:
-            raise DataError(f"The loss `{name_of(loss)}` takes two classes, but there are {target.outputs}.")
-    elif not (inside := loss.targets.holds(target.values)).all():
-        row = int(inside.argmin())
-        value = target.values[row] * (1 if rows.table.exposure is None else rows.table.exposure[row])
-        message = (
-            f"the loss `{name_of(loss)}` needs targets that are {loss.targets}, but this one is {value:g}."
-        )
-        raise RowError(message, int(rows.table.ids[row]))

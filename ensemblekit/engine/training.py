@@ -10,18 +10,31 @@ import numpy as np
 from ensemblekit.base.arrays import Ints
 from ensemblekit.base.errors import PluginError, SpecError
 from ensemblekit.base.threads import Cancelled, cancel_when, raise_if_cancelled
+from ensemblekit.engine.describing import description_of
+from ensemblekit.engine.ensemble_model import EnsembleModel
 from ensemblekit.engine.executor import run_jobs
 from ensemblekit.engine.folds import k_folds
 from ensemblekit.engine.imputation import fit_filler
-from ensemblekit.engine.wrappers import Encoded, FoldAverage, Selection, Steps
+from ensemblekit.engine.wrappers import (
+    Encoded,
+    FoldAverage,
+    Selection,
+    Shifted,
+    Steps,
+    innermost,
+    with_innermost,
+)
 from ensemblekit.parts.job import FOLDS, OUTPUTS, Fitted, HeldOut, Job, derive_seed
-from ensemblekit.parts.learner import Encoder, Model
+from ensemblekit.parts.model import Encoder, Model
+from ensemblekit.parts.outputs import Outputs
+from ensemblekit.parts.progress import Callback, Progress
 from ensemblekit.parts.registry import name_of
 from ensemblekit.table.columns import Table
-from ensemblekit.table.rows import equal_weights
+from ensemblekit.table.rows import Rows, equal_weights
 from ensemblekit.table.targets import Classes, Gradients, Numbers
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Rows)
 _PREDICTED_AT_ONCE = 4096  # held-out rows, between looks at the clock
 
 
@@ -152,6 +165,8 @@ def _fit(job: Job, stage: int = 0) -> Fitted:
     if stage == 0:
         if job.weighted and not job.weights.all():
             return Fitted(job, _fit(job.take(np.flatnonzero(job.weights))).model)
+        if job.target.has_offset and not description_of(learner, Outputs.of(job.target)).offset:
+            return _fit_shifted(job)
         if learner.columns is not None or job.columns is not None:
             return _fit_encoded(job, _selection(job), stage + 1)
         stage = 1
@@ -187,11 +202,43 @@ def _fit_encoded(job: Job, encoder: Encoder, stage: int, filled: bool = False) -
         table.store.filled = True
     validation = job.validation and attrs.evolve(job.validation, table=encoder.apply(job.validation.table))
     resume = job.resume.model if isinstance(job.resume, Encoded) else None
-    wrap = (encoder, *job.encoders)
-    inner = _fit(attrs.evolve(job, table=table, validation=validation, resume=resume, encoders=wrap), stage)
+    wrap: tuple[Callable[[Model], Model], ...] = (partial(Encoded, encoder), *job.wrappers)
+    inner = _fit(attrs.evolve(job, table=table, validation=validation, resume=resume, wrappers=wrap), stage)
     if inner.trees is not None and isinstance(encoder, Selection):
         return Fitted(job, inner.trees.renumbered(encoder.columns, encoder.features), inner.leaves)
     return Fitted(job, Encoded(encoder, inner.model))
+
+
+def _fit_shifted(job: Job) -> Fitted:
+    """Fit what is left of the targets without their offsets."""
+    validation = job.validation
+
+    def with_offset(callback: Callback, progress: Progress) -> bool | str | None:
+        if validation is not None and progress.validation is not None:
+            shifted = progress.validation + validation.table.field("offset")[:, None]
+            progress = attrs.evolve(progress, validation=shifted)
+        return callback(progress)
+
+    inner = attrs.evolve(
+        less_offset(job),
+        validation=validation and less_offset(validation),
+        callbacks=tuple(partial(with_offset, each) for each in job.callbacks),
+        resume=job.resume.model if isinstance(job.resume, Shifted) else None,
+        wrappers=(Shifted, *job.wrappers),
+    )
+    model = Shifted(_fit(inner).model)
+    if isinstance(ensemble := innermost(model), EnsembleModel) and ensemble.out_of_bag is not None:
+        ensemble = attrs.evolve(ensemble, out_of_bag=model.coming_out(ensemble.out_of_bag, job.table))
+        return Fitted(job, with_innermost(model, ensemble))
+    return Fitted(job, model)
+
+
+def less_offset(rows: R) -> R:
+    target, offset = rows.target, rows.table.field("offset")
+    assert isinstance(target, Numbers)
+    capped = None if target.capped is None else target.capped - offset
+    left = attrs.evolve(target, values=target.values - offset, capped=capped, least=-np.inf, has_offset=False)
+    return attrs.evolve(rows, target=left)
 
 
 def _is_filled(job: Job) -> bool:

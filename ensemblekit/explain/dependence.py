@@ -30,6 +30,7 @@ def partial_dependence(
     points: int = 25,
     rows: int = 1000,
     exposure: Any = None,
+    offset: Any = None,
     threads: int | None = None,
 ) -> Dependence:
     """Return the mean prediction as one column moves through its values, and the others stay as they are.
@@ -41,13 +42,14 @@ def partial_dependence(
         points: The most values to try: evenly spaced quantiles, or the commonest categories.
         rows: A larger table is sampled down to this many.
         exposure: As for `predict`. The means are of rates.
+        offset: As for `predict`.
         threads: The most threads to use.
     """
     model = as_model(model)
     check_count("points", points)
     check_count("rows", rows)
     with thread_budget(threads):
-        table = model.schema.encode(data, exposure)
+        table = model.schema.encode(data, exposure=exposure, offset=offset)
         if (found := dependence(model, table, column, points, rows)) is None:
             raise DataError(f"Column `{column}` has no values in these rows.")
     return found
@@ -61,10 +63,11 @@ def dependence(model: TrainedModel, table: Table, column: str, points: int, rows
         return None
     # Values come from real rows, so that a date's month and weekday go with it.
     grid = cells[_chosen(cells[:, 0], points, feature.categories is not None)]
-    matrix, means = table.take(random_rows(len(table), rows)).matrix(), []
+    sampled = table.take(random_rows(len(table), rows))
+    matrix, means = sampled.matrix(), []
     for each in grid:
         matrix[:, own] = each
-        means.append(model.outputs(Table.of(matrix, table.features)).mean(axis=0))
+        means.append(model.outputs(sampled.with_values(matrix, table.features)).mean(axis=0))
 
     values: Array = grid[:, 0]
     if feature.categories is not None:

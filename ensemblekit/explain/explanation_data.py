@@ -7,31 +7,29 @@ import numpy as np
 
 from ensemblekit.base.arrays import Floats, Ints
 from ensemblekit.base.caching import cached_property
-from ensemblekit.base.errors import DataError
+from ensemblekit.base.errors import DataError, EnsembleKitError, suggest
+from ensemblekit.data.options import ROLES
 from ensemblekit.data.user_columns import Columns
 from ensemblekit.parts.error_attribution import attributing_errors
 from ensemblekit.parts.metric import Metric, Outcome
-from ensemblekit.parts.options.building import Named
-from ensemblekit.parts.registry import create
 from ensemblekit.table.columns import Store, Table
 from ensemblekit.table.rows import Rows
-from ensemblekit.table.targets import Classes, Gradients
-from ensemblekit.workflows.evaluation import metrics_for
-from ensemblekit.workflows.fitting import rows_of
+from ensemblekit.table.targets import Classes
+from ensemblekit.workflows.evaluation import metric_named
+from ensemblekit.workflows.framing import rows_of
 from ensemblekit.workflows.predicting import as_model
 
 _MOST_CELLS = 2**25
 
 
 class ExplanationData:
-    """The arguments are those of `ek.evaluate`. Counts with an exposure are studied as rates."""
+    """The arguments are those of `ek.evaluate`. Counts with an exposure are explained as rates."""
 
-    def __init__(
-        self, model: Any, data: Any, target: Any = None, *, weight: Any = None, exposure: Any = None
-    ) -> None:
+    def __init__(self, model: Any, data: Any, target: Any = None, **roles: Any) -> None:
         self.model = as_model(model)
-        roles = {"target": target, "weight": weight, "exposure": exposure}
-        given = {role: value for role, value in roles.items() if value is not None}
+        if unknown := [role for role in roles if role not in ROLES]:
+            raise EnsembleKitError(f"There is no keyword `{unknown[0]}`.{suggest(unknown[0], ROLES)}")
+        given = {role: value for role, value in {"target": target, **roles}.items() if value is not None}
         self.dataset = self.model.schema.encode_labelled(data, given)
         self.columns = Columns(self.model.schema.features)
         self._rows = rows = rows_of(self.dataset)
@@ -45,7 +43,7 @@ class ExplanationData:
         chosen = self._known[random_rows(len(self._known), size)]
         rows, source_rows = self._rows.take(chosen), self.dataset.source_rows
         origin = chosen if source_rows is None else source_rows[chosen]
-        store = Store(rows.table.matrix(), rows.table.features, exposure=rows.table.exposure, origin=origin)
+        store = Store(rows.table.matrix(), rows.table.features, rows.table.fields, origin)
         return attrs.evolve(rows, table=Table(store))
 
     @cached_property
@@ -58,8 +56,7 @@ class ExplanationData:
         return self.outcome_of(self.many, self.model.outputs(self.many.table))
 
     def outcome_of(self, rows: Rows, outputs: Floats) -> Outcome:
-        assert not isinstance(rows.target, Gradients)
-        return Outcome(rows.target.values, outputs, rows.weights, self.model.label_codes(outputs))
+        return self.model.description.outcome(rows, outputs, self.model.label_codes(outputs))
 
     def measure(self, metric: Metric, rows: Rows, outputs: Floats) -> float:
         with attributing_errors():
@@ -67,19 +64,14 @@ class ExplanationData:
 
     def metric(self, chosen: Any = None) -> Metric:
         """Return the chosen metric: by default that of the model's loss, or else the Brier score or RMSE."""
-        model, kind = self.model, self.model.schema.kind
+        described = self.model.description
         if chosen is not None:
-            metrics_for(model.spec, kind, [chosen])  # refuses one that does not suit
-            metric: Metric = Named(Metric).take(chosen)
-            return metric
-        if kind == "classification" and not model.has_probabilities:
-            return create(Metric, "accuracy")
-        recipe = model.ensemble.recipe if model.ensemble else None
-        if (
-            recipe is None or recipe.loss is None or recipe.updater.metric
-        ):  # votes can give a probability of 0
-            return create(Metric, "rmse" if kind == "regression" else "brier")
-        return recipe.loss.own_metric() or create(Metric, "rmse" if kind == "regression" else "log_loss")
+            return metric_named(described, chosen)
+        # With no loss behind them, probabilities may be zero.
+        metric = described.default_metric(bounded=described.loss is None and described.probabilities)
+        if metric is None:
+            raise EnsembleKitError("This model has no metric of its own. Name one as `metric`.")
+        return metric
 
 
 def random_rows(rows: int, size: int) -> Ints:

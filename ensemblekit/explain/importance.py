@@ -10,12 +10,11 @@ from ensemblekit.base.errors import EnsembleKitError, check_count
 from ensemblekit.base.threads import thread_budget
 from ensemblekit.data.user_columns import Columns, column_of
 from ensemblekit.engine.ensemble_model import EnsembleModel
-from ensemblekit.engine.wrappers import Encoded, FoldAverage, Selection, Steps
+from ensemblekit.engine.wrappers import Encoded, FoldAverage, Selection, Steps, Wrapper
 from ensemblekit.explain.explanation_data import ExplanationData
 from ensemblekit.model.trained import TrainedModel
-from ensemblekit.parts.learner import Model
 from ensemblekit.parts.metric import Metric
-from ensemblekit.table.columns import Table
+from ensemblekit.parts.model import Model
 from ensemblekit.trees import LEAF
 from ensemblekit.workflows.predicting import as_model
 
@@ -41,6 +40,8 @@ def permutation_importance(
     rows: int = 10_000,
     weight: Any = None,
     exposure: Any = None,
+    offset: Any = None,
+    group: Any = None,
     threads: int | None = None,
 ) -> dict[str, float]:
     """Return how much worse a metric gets when each column is shuffled, largest first.
@@ -55,7 +56,9 @@ def permutation_importance(
     check_count("repeats", repeats)
     check_count("rows", rows)
     with thread_budget(threads):
-        explained = ExplanationData(model, data, target, weight=weight, exposure=exposure)
+        explained = ExplanationData(
+            model, data, target, weight=weight, exposure=exposure, offset=offset, group=group
+        )
         return shuffling_costs(explained, explained.metric(metric), repeats, rows)
 
 
@@ -66,7 +69,7 @@ def shuffling_costs(explained: ExplanationData, metric: Metric, repeats: int, si
 
     def cost() -> float:
         figure = explained.measure(
-            metric, rows, explained.model.outputs(Table.of(matrix, rows.table.features))
+            metric, rows, explained.model.outputs(rows.table.with_values(matrix, rows.table.features))
         )
         return metric.to_minimise(figure)
 
@@ -92,12 +95,12 @@ def ranked(figures: Mapping[str, float]) -> dict[str, float]:
 
 
 def _gains(model: Model) -> Gains | None:
-    if isinstance(model, Encoded):
-        return _gains(model.model) if isinstance(model.encoder, Selection) else None
-    if isinstance(model, Steps | FoldAverage):
-        return _total([(each, 1.0) for each in model.models], same_units=True)
+    if isinstance(model, Encoded) and not isinstance(model.encoder, Selection):
+        return None
+    if isinstance(model, Wrapper | Steps | FoldAverage):
+        return _total([(each, 1.0) for each in model.children()], same_units=True)
     if isinstance(model, EnsembleModel):
-        recipe, members = model.recipe, [member.model for member in model.record.members]
+        recipe, members = model.recipe, model.children()
         weights = recipe.combiner.member_weights(model.combined, model.record)
         # Members that are added up as numbers each gain some of one loss. Voters' gains cannot be compared.
         added = (

@@ -28,6 +28,7 @@ def shap(
     background: Any = None,
     orders: int = ORDERS,
     exposure: Any = None,
+    offset: Any = None,
     threads: int | None = None,
 ) -> Shap:
     """Share each row's score out among its columns: exactly for a sum of trees, and otherwise by sampling.
@@ -39,13 +40,15 @@ def shap(
             column's quantiles in training.
         orders: When sampling, how many random orders of the columns to try, each with one background row.
         exposure: As for `predict`. The values explain the rate's score.
+        offset: As for `predict`. It is the last of the columns.
         threads: The most threads to use.
     """
     model = as_model(model)
     check_count("orders", orders)
     with thread_budget(threads):
-        table = model.lookout.read(data, exposure if model.schema.needs_exposure else None)
-        others = None if background is None else model.schema.encode(background, 1.0).matrix()
+        table = model.lookout.read(data, exposure if "exposure" in model.schema.inputs else None, offset)
+        unread = dict.fromkeys(model.schema.inputs, 1.0)
+        others = None if background is None else model.schema.encode(background, None, **unread).matrix()
         explainer = Explainer(model, others, orders)
         values, base = explainer.values(table), explainer.base
     if len(base) == 1:

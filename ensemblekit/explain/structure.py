@@ -13,11 +13,12 @@ from ensemblekit.base.errors import check_count
 from ensemblekit.data.columns import counted
 from ensemblekit.data.user_columns import column_of, printable
 from ensemblekit.engine.ensemble_model import EnsembleModel
-from ensemblekit.engine.wrappers import Encoded, FoldAverage
+from ensemblekit.engine.wrappers import FoldAverage, innermost
 from ensemblekit.explain.importance import gain_shares
 from ensemblekit.model.trained import TrainedModel
-from ensemblekit.parts.learner import Model
+from ensemblekit.parts.model import Model
 from ensemblekit.parts.registry import name_of
+from ensemblekit.table.targets import KINDS
 from ensemblekit.trees import LEAF, Trees
 from ensemblekit.workflows.predicting import as_model
 
@@ -49,7 +50,7 @@ def describe(model: Any, *, members: int = MEMBERS) -> str:
         "Structure": structure(model, members),
         **_short_tables(model),
         "Columns": _aligned(cells),
-        "Spec": map(printable, model.spec.to_yaml().splitlines()),
+        "Spec": map(printable, model.spec.to_yaml(strict=False).splitlines()),
     }
     blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items()]
     return "\n\n".join([task_of(model), *blocks])
@@ -72,9 +73,14 @@ def task_of(model: TrainedModel) -> str:
     schema = model.schema
     target = "" if schema.target is None else f" {schema.target},"
     labels = ", ".join(schema.labels[:_MOST_LABELS]) + ", ..." * (len(schema.labels) > _MOST_LABELS)
-    what = f"one of {len(schema.labels):,} classes ({labels})" if schema.labels else "a number"
+    described = model.description
+    what = described.statistic or ("a number" if schema.kind in KINDS else "a score")
+    what = f"one of {len(schema.labels):,} classes ({labels})" if schema.labels else what
+    further = (*described.names[1:] * described.has_parameters, *described.extras)
+    what += f", with {' and '.join(further)}" * bool(further)
     columns = counted(sum(rule.is_feature for rule in schema.columns), "column")
-    return printable(f"Predicts{target} {what}{',' * bool(target)} from {columns}.")
+    positive = "" if described.positive is None else f" The class of interest is {described.positive_label}."
+    return printable(f"Predicts{target} {what}{',' * bool(target or further)} from {columns}.{positive}")
 
 
 def structure(model: TrainedModel, members: int = MEMBERS) -> list[str]:
@@ -86,8 +92,7 @@ def structure(model: TrainedModel, members: int = MEMBERS) -> list[str]:
 
 def _outline(model: Model, words: _Words, members: int, most_leaves: int) -> Iterator[str]:
     """Yield a heading, then indented details."""
-    while isinstance(model, Encoded):
-        model = model.model
+    model = innermost(model)
     if isinstance(model, EnsembleModel):
         yield from _ensemble(model, words, members)
     elif isinstance(model, FoldAverage):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ensemblekit.base.arrays import Array
-from ensemblekit.base.errors import DataError, warn
+from ensemblekit.base.errors import warn
 from ensemblekit.data.drift import Drift, Profile, ranges_of
 from ensemblekit.data.schema import Schema
 from ensemblekit.model.records import PlainRecords
@@ -29,14 +29,13 @@ class Lookout:
         self._schema, self._records, self._told = schema, PlainRecords(schema), set[tuple[str, str]]()
         self._set_limits()
 
-    def read(self, data: Any, exposure: Any = None) -> Table:
+    def read(self, data: Any, exposure: Any = None, offset: Any = None) -> Table:
         """Return the rows as the schema encodes them."""
         schema = self._schema
         drift: Drift | None = None
-        if exposure is not None and not schema.needs_exposure:
-            raise DataError("This model was fitted without an exposure, so it cannot apply one.")
-        if (table := self._records.encode(data) if type(data) is dict else schema.wrap(data)) is None:
-            table = schema.encode(data, exposure, drift := _CellsOnly())
+        table = self._records.encode(data) if type(data) is dict else schema.wrap(data)
+        if table is None or exposure is not None or offset is not None:
+            table = schema.encode(data, drift := _CellsOnly(), exposure=exposure, offset=offset)
         if not self._are_usual(table.store.values):
             Drift.add_rows(drift := drift or Drift(), table.store.values, schema.features, schema.profile)
         if drift is not None:

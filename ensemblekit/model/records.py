@@ -19,7 +19,7 @@ class PlainRecords:
         self.features = schema.features
         self.possible = (
             schema.named
-            and not (schema.needs_exposure or schema.options.missing)
+            and not (schema.inputs or schema.options.missing)
             and all(rule.use in ("number", "category") for rule in rules)
         )
         self.codes = {rule.name: {each: k for k, each in enumerate(rule.categories)} for rule in rules}

@@ -10,7 +10,8 @@ from ensemblekit.base.arrays import Floats
 from ensemblekit.base.errors import DataError
 from ensemblekit.data.user_columns import Columns
 from ensemblekit.model.trained import TrainedModel
-from ensemblekit.table.columns import Table
+from ensemblekit.parts.expression import as_trees
+from ensemblekit.table.columns import Feature, Table
 from ensemblekit.trees.format import Trees
 
 if TYPE_CHECKING:
@@ -28,7 +29,10 @@ class Explainer:
     """Prepared once for a model. A row gets the same values alone as in any batch."""
 
     def __init__(self, model: TrainedModel, background: Floats | None = None, orders: int = ORDERS) -> None:
-        self.columns = Columns(model.schema.features)
+        # An offset is explained as one more column, against an offset of zero.
+        self._has_offset = model.description.offset
+        offset = [Feature(model.schema.inputs.get("offset") or "offset")] * self._has_offset
+        self.columns = Columns((*model.schema.features, *offset))
         exact = _tree_shap(model, self.columns) if background is None else None
         self._method = exact or _Sampler(model, self.columns, background, orders)
         self.exact, self.base = exact is not None, self._method.base.copy()
@@ -36,11 +40,23 @@ class Explainer:
 
     def values(self, table: Table) -> Floats:
         """Return (rows, columns, scores)."""
-        return self._method.values(table.matrix())
+        values = self._method.values(matrix := self.matrix(table))
+        if self.exact and self._has_offset:
+            values[:, -1, 0] = matrix[:, -1]
+        return values
+
+    def matrix(self, table: Table) -> Floats:
+        """Return the rows' values in the features of `columns`."""
+        return (
+            np.column_stack([table.matrix(), table.field("offset")]) if self._has_offset else table.matrix()
+        )
 
 
 def _tree_shap(model: TrainedModel, columns: Columns) -> "TreeShap | None":
-    if model not in _prepared and (trees := model.fitted.score_trees()) is not None:
+    if (
+        model not in _prepared
+        and (trees := as_trees(model.fitted.score_formula, offset_is_zero=True)) is not None
+    ):
         from ensemblekit.trees.shap import TreeShap
 
         _prepared[model] = TreeShap(_as_decision(model, trees), columns.owners)
@@ -49,7 +65,7 @@ def _tree_shap(model: TrainedModel, columns: Columns) -> "TreeShap | None":
 
 def _decision(model: TrainedModel, scores: Floats) -> Floats:
     """Two classes have one score, as in `decision_function`."""
-    two = model.schema.kind == "classification" and scores.shape[1] == 2
+    two = model.description.of_classes and scores.shape[1] == 2
     return scores[:, 1:] - scores[:, :1] if two else scores
 
 
@@ -77,6 +93,7 @@ class _Sampler:
         if not len(background):
             raise DataError("`background` has no rows.")
         starts = background[np.resize(random.permutation(len(background)), orders)]
+        starts = np.pad(starts, [(0, 0), (0, int(model.description.offset))])
         forwards = random.permuted(np.tile(np.arange(len(columns)), (orders, 1)), axis=1)
         self.starts, self.orders = np.vstack([starts, starts]), np.vstack([forwards, forwards[:, ::-1]])
         self.row_cost = self.orders.size * _PREDICTION_COST
@@ -102,4 +119,7 @@ class _Sampler:
             before = after
 
     def _scores(self, matrix: Floats) -> Floats:
-        return _decision(self.model, self.model.scores(Table.of(matrix, self.columns.features))).copy()
+        features = self.model.schema.features
+        store = Table.of(matrix[:, : len(features)], features).store
+        store.fields = {"offset": matrix[:, -1]} if self.model.description.offset else {}
+        return _decision(self.model, self.model.scores(Table(store))).copy()

@@ -18,10 +18,11 @@ from ensemblekit.data import Schema
 from ensemblekit.data.sources import is_dask
 from ensemblekit.engine.backend import backend
 from ensemblekit.engine.ensemble_model import EnsembleModel
-from ensemblekit.engine.wrappers import Encoded
+from ensemblekit.engine.wrappers import innermost, innermost_table, passed_out, with_innermost
 from ensemblekit.model.lookout import Lookout
 from ensemblekit.parts.error_attribution import culprit_of, failure_of
-from ensemblekit.parts.learner import Model
+from ensemblekit.parts.model import Model
+from ensemblekit.parts.outputs import Outputs
 from ensemblekit.spec import Spec
 from ensemblekit.table.columns import Table
 
@@ -33,66 +34,67 @@ T = TypeVar("T")
 class TrainedModel(Stored):
     """What `ek.fit` and `ek.load` return.
 
-    `data` is an array, a data frame, records or a path. `exposure` is needed, as an array, only by a model
-    that was given its exposure that way.
+    `data` is an array, a data frame, records or a path. `exposure` and `offset` take an array, a number or a
+    column's name. They are needed only by a model that was given one as an array.
     """
 
     spec: Spec
     schema: Schema
     fitted: Model  # works on tables from `schema.encode`
+    description: Outputs  # what it predicts
     baseline: Floats  # the outputs of a model that knows only the training targets
     notes: tuple[str, ...] = ()  # what the fit took the task and the columns to be, and its cautions
-    never_negative: bool = False  # it predicts counts or amounts, so an output below zero becomes zero
     file: str | None = transient()  # where it was loaded from
     inputs: tuple[str, ...] | None = transient()  # the files that it was fitted from
     places: Ints | None = transient()  # of the input's rows among those fitted, or -1; None if all in place
 
-    def predict(self, data: Any, *, exposure: Any = None) -> Array:
+    def predict(self, data: Any, *, exposure: Any = None, offset: Any = None) -> Array:
         """Return a label or a number for each row. With an exposure, that is the count, not the rate."""
         if type(data) is not np.ndarray and is_dask(data):
-            return self._lazily("predict", data, exposure)
-        table = self.lookout.read(data, exposure)
+            return self._lazily("predict", data, exposure=exposure, offset=offset)
+        table = self.lookout.read(data, exposure, offset)
         return self._answers(self.outputs(table), table)
 
-    def predict_proba(self, data: Any) -> Floats:
+    def predict_proba(self, data: Any, *, offset: Any = None) -> Floats:
         """Return (rows, classes) probabilities, in the order of `classes`."""
         if not self.has_probabilities:
             raise self._no_probabilities()
         if type(data) is not np.ndarray and is_dask(data):
-            return self._lazily("predict_proba", data)
-        return self.outputs(self.lookout.read(data))
+            return self._lazily("predict_proba", data, offset=offset)
+        return self.outputs(self.lookout.read(data, None, offset))
 
-    def decision_function(self, data: Any, *, exposure: Any = None) -> Floats:
+    def predict_columns(self, data: Any, *, exposure: Any = None, offset: Any = None) -> dict[str, Array]:
+        """Return, by name, all that `ensemblekit predict` writes: `prediction`, probabilities, intervals."""
+        table = self.lookout.read(data, exposure, offset)
+        return self.columns_of(self.outputs(table), table)
+
+    def decision_function(self, data: Any, *, exposure: Any = None, offset: Any = None) -> Floats:
         """Return the scores before the link. For two classes there is one, positive for the second."""
         if type(data) is not np.ndarray and is_dask(data):
-            return self._lazily("decision_function", data, exposure)
-        scores = self.scores(self.lookout.read(data, exposure))
-        if self.schema.kind == "classification" and scores.shape[1] == 2:
+            return self._lazily("decision_function", data, exposure=exposure, offset=offset)
+        scores = self.scores(self.lookout.read(data, exposure, offset))
+        if self.description.of_classes and scores.shape[1] == 2:
             return scores[:, 1] - scores[:, 0]
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def staged_predict(self, data: Any, *, exposure: Any = None) -> Iterator[Array]:
+    def staged_predict(self, data: Any, *, exposure: Any = None, offset: Any = None) -> Iterator[Array]:
         """Yield the predictions after each round."""
-        table = self.lookout.read(data, exposure)
+        table = self.lookout.read(data, exposure, offset)
         return (self._answers(outputs, table) for outputs in self.staged_outputs(table))
 
-    def staged_predict_proba(self, data: Any) -> Iterator[Floats]:
+    def staged_predict_proba(self, data: Any, *, offset: Any = None) -> Iterator[Floats]:
         """Yield the probabilities after each round."""
         if not self.has_probabilities:
             raise self._no_probabilities()
-        return self.staged_outputs(self.lookout.read(data))
+        return self.staged_outputs(self.lookout.read(data, None, offset))
 
     def first(self, rounds: int) -> TrainedModel:
         """Return the model as it stood after this many rounds."""
         if not isinstance(rounds, int | np.integer) or not 1 <= rounds <= self.rounds:
             raise EnsembleKitError(f"`rounds` must be from 1 to {self.rounds}, not {rounds!r}.")
-
-        def shortened(model: Model) -> Model:
-            if isinstance(model, Encoded):
-                return Encoded(model.encoder, shortened(model.model))
-            return model.first(int(rounds)) if isinstance(model, EnsembleModel) else model
-
-        return attrs.evolve(self, fitted=self._run(shortened, self.fitted))
+        if (ensemble := self.ensemble) is None:
+            return self
+        return attrs.evolve(self, fitted=with_innermost(self.fitted, self._run(ensemble.first, int(rounds))))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, atomically, for `ek.load`."""
@@ -117,14 +119,14 @@ class TrainedModel(Stored):
     def staged_outputs(self, table: Table) -> Iterator[Floats]:
         """Yield what `outputs` would return after each round."""
 
-        def stages(model: Model, table: Table) -> Iterator[Floats]:
-            model, table = _unwrapped(model, table)
+        def stages() -> Iterator[Floats]:
+            model, inner = innermost(self.fitted), innermost_table(self.fitted, table)
             for outputs in (
-                model.staged(table) if isinstance(model, EnsembleModel) else [model.predict(table)]
+                model.staged(inner) if isinstance(model, EnsembleModel) else [model.predict(inner)]
             ):
-                yield self._checked(outputs, table)
+                yield self._checked(passed_out(self.fitted, outputs, table), table)
 
-        remaining = stages(self.fitted, table)
+        remaining = stages()
         while (outputs := self._run(next, remaining, None)) is not None:
             yield outputs
 
@@ -140,9 +142,19 @@ class TrainedModel(Stored):
         """Return any further columns for a table that `schema` encoded, such as the ends of an interval."""
         return self._run(self.fitted.extra_outputs, table)
 
+    def columns_of(self, outputs: Floats, table: Table) -> dict[str, Array]:
+        """Return what `predict_columns` does, given a table that `schema` encoded and its `outputs`."""
+        labels = None if self.schema.classes is None else self._answers(outputs, table)
+        return self.description.columns(outputs, table, labels) | self.extra_outputs(table)
+
     def verify(self) -> None:
-        outputs = len(self.schema.labels) or 1
-        if self.baseline.shape != (outputs,) or self.schema.kind not in self.spec.kinds:
+        outputs, schema = len(self.description.names), self.schema
+        is_one_task = self.description.kind == schema.kind in self.spec.kinds
+        if (
+            self.baseline.shape != (outputs,)
+            or not is_one_task
+            or schema.labels not in ((), self.description.names)
+        ):
             raise ValueError("its spec, classes and baseline do not agree")
         if (ensemble := self.ensemble) is not None:
             shapes = {column.shape for column in ensemble.history.values()}
@@ -156,26 +168,24 @@ class TrainedModel(Stored):
 
     @cached_property
     def has_probabilities(self) -> bool:
-        return (
-            self.schema.kind == "classification" and self.spec.model.abilities("classification").probabilities
-        )
+        """Whether `predict_proba` works."""
+        return self.description.of_classes and self.description.probabilities
 
     @property
     def ensemble(self) -> EnsembleModel | None:
         """The fitted ensemble, inside any column selection or transform; None for a lone learner."""
-        model = self.fitted
-        while isinstance(model, Encoded):
-            model = model.model
-        return model if isinstance(model, EnsembleModel) else None
+        return model if isinstance(model := innermost(self.fitted), EnsembleModel) else None
 
     @property
     def members(self) -> list[MemberView]:
+        """The fitted members."""
         ensemble = self.ensemble
         models = [member.model for member in ensemble.record.members] if ensemble else [self.fitted]
         return [MemberView(model, self) for model in models]
 
     @property
     def member_weights(self) -> Floats:
+        """How much each member counts."""
         ensemble = self.ensemble
         if ensemble is None:
             return np.ones(1)
@@ -188,6 +198,7 @@ class TrainedModel(Stored):
 
     @property
     def stop_reason(self) -> str:
+        """Why there are no more rounds."""
         return self.ensemble.stop_reason if self.ensemble else "a lone learner is fitted once"
 
     @property
@@ -209,7 +220,7 @@ class TrainedModel(Stored):
                 if self.file is None
                 else "A model file holds no out-of-bag outputs. Read them from the model that was fitted."
             )
-        held_out = held_out.clip(0) if self.never_negative else held_out
+        held_out = self.description.in_range(held_out)
         if self.places is None:
             return held_out
         return np.where(self.places[:, None] < 0, np.nan, held_out[self.places])
@@ -222,14 +233,14 @@ class TrainedModel(Stored):
         """Reads the rows that the model is asked about, and warns if they are unlike the training rows."""
         return Lookout(self.schema)
 
-    def _lazily(self, method: str, data: Any, exposure: Any = None) -> Array:
-        return cast(Array, backend().lazily(self, method, data, {"exposure": exposure}))
+    def _lazily(self, method: str, data: Any, **given: Any) -> Array:
+        given = {role: values for role, values in given.items() if values is not None}
+        return cast(Array, backend().lazily(self, method, data, given))
 
     def _answers(self, outputs: Floats, table: Table) -> Array:
         if (classes := self.schema.classes) is not None:
             return self._run(self._decide, outputs, classes)
-        exposure = table.exposure
-        return outputs[:, 0] if exposure is None else outputs[:, 0] * exposure
+        return self.description.in_target_units(outputs, table)[:, 0]
 
     def _run(self, method: Callable[..., T], *arguments: Any) -> T:
         """Call into the fitted model, which a faulty plugin or an altered file can make fail in any way."""
@@ -249,7 +260,7 @@ class TrainedModel(Stored):
     def _checked(self, outputs: Floats, table: Table) -> Floats:
         if outputs.shape != (wanted := (len(table), len(self.baseline))):
             raise ValueError(f"its outputs have the shape {outputs.shape}, not {wanted}")
-        return outputs.clip(0) if self.never_negative else outputs
+        return self.description.in_range(outputs)
 
     def _scores(self, table: Table) -> Floats:
         scores = self.fitted.scores(table)
@@ -261,8 +272,10 @@ class TrainedModel(Stored):
         return classes[self.fitted.decide(outputs)].reshape(len(outputs))  # refuses an unknown class
 
     def _no_probabilities(self) -> EnsembleKitError:
-        if self.schema.kind != "classification":
-            return EnsembleKitError("This is a regression model, so it has no probabilities. Use `predict`.")
+        if not self.description.of_classes:
+            return EnsembleKitError(
+                f"This is a {self.schema.kind} model, so it has no probabilities. Use `predict`."
+            )
         return EnsembleKitError(
             "This model has no probabilities: a loss in it has no `link`, or a learner gives only votes. "
             "Use `predict` for labels and `decision_function` for scores."
@@ -281,7 +294,7 @@ class MemberView:
         owner = self._owner
         table = data if isinstance(data, Table) else owner.lookout.read(data)
         if owner.ensemble is not None:
-            _, table = owner._run(_unwrapped, owner.fitted, table)
+            table = owner._run(innermost_table, owner.fitted, table)
         return owner._run(self.model.predict, table)
 
     def __getattr__(self, name: str) -> Any:
@@ -292,10 +305,3 @@ class MemberView:
 
     def __repr__(self) -> str:
         return repr(self.model)
-
-
-def _unwrapped(model: Model, table: Table) -> tuple[Model, Table]:
-    """Return the model inside any column selection or transform, and the table as it sees it."""
-    while isinstance(model, Encoded):
-        table, model = model.encoder.apply(table), model.model
-    return model, table

@@ -2,14 +2,17 @@
 
 from typing import TYPE_CHECKING, ClassVar, Protocol, runtime_checkable
 
+import attrs
 import numpy as np
 
 from ensemblekit.base.arrays import Floats, Ints
 from ensemblekit.base.errors import SpecError
-from ensemblekit.parts.learner import Model, Tables
+from ensemblekit.parts.model import Model, Tables
+from ensemblekit.parts.outputs import Outputs
 from ensemblekit.parts.part import Part
 from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.record import Record
+from ensemblekit.parts.registry import name_of, offered_by
 from ensemblekit.table.rows import Rows
 from ensemblekit.table.targets import KINDS, Kind
 
@@ -30,6 +33,14 @@ class Accumulator(Protocol):
         """Return what the combined model's `predict` would."""
 
 
+class Offsettable(Accumulator, Protocol):
+    """The accumulator of a combiner that reads contributions and passes on an offset."""
+
+    def set_offset(self, offset: Floats) -> None:
+        """Add these numbers to the rows' first scores, before the link."""
+
+
+@offered_by("combiners")
 class Combiner(Part):
     """Define `combine` if the members are all that you need, and `fit` if you need the rows too."""
 
@@ -37,9 +48,8 @@ class Combiner(Part):
     kinds: ClassVar[tuple[Kind, ...]] = KINDS
     updater: ClassVar[str] = "each"  # used when the spec names none
     keeps_monotone: ClassVar[bool] = False  # the result rises wherever all the members do
-    reads_contributions: ClassVar[bool] = (
-        False  # it adds up the updater's contributions, under the loss's link
-    )
+    reads_contributions: ClassVar[bool] = False  # it adds up the updater's contributions, under a link
+    passes_on: ClassVar[tuple[str, ...]] = ()  # which of its members' "offset", "parameters" and "extras"
 
     def held_out_folds(self) -> int:
         """Return the folds whose held-out outputs `fit` needs on each member, or 0."""
@@ -51,12 +61,21 @@ class Combiner(Part):
     def check(self, recipe: Recipe) -> None:
         """Raise a `SpecError` if the other parts do not suit this one."""
 
+    def describe(self, members: Outputs, recipe: Recipe) -> Outputs:
+        """Say what it predicts, given what its members do. It refuses what it does not list in `passes_on`."""
+        lost = members.names[1:] * (members.has_parameters and "parameters" not in self.passes_on)
+        if lost := lost + members.extras * ("extras" not in self.passes_on):
+            raise SpecError(
+                f"The combiner `{name_of(self)}` would lose its members' {' and '.join(f'`{e}`' for e in lost)}. "
+                "What gives an interval, or any further column, must be the outermost ensemble.",
+                "combiner",
+            )
+        return members if "offset" in self.passes_on else attrs.evolve(members, offset=False)
+
     def fit(self, record: Record, task: Task) -> Model:
         return self.combine(record, task.recipe)
 
     def combine(self, record: Record, recipe: Recipe) -> Model:
-        from ensemblekit.parts.registry import name_of
-
         raise SpecError(
             f"`{name_of(self)}` was fitted to all the members together, so it cannot predict from only the "
             "first rounds. Fit again with fewer."

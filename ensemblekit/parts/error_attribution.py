@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ensemblekit.base.errors import EnsembleKitError, PluginError
-from ensemblekit.parts.learner import Encoder, Model
+from ensemblekit.parts.model import Encoder, Model
 from ensemblekit.parts.part import Part
 from ensemblekit.parts.registry import OWN_PACKAGE, describe_failure, name_of, package_name
 

@@ -16,7 +16,8 @@ from ensemblekit.table.columns import Table
 from ensemblekit.table.rows import Rows
 
 if TYPE_CHECKING:
-    from ensemblekit.parts.learner import Encoder, Learner, Model
+    from ensemblekit.parts.learner import Learner
+    from ensemblekit.parts.model import Model
     from ensemblekit.trees import Trees
 
 _MASK = 2**64 - 1
@@ -49,7 +50,7 @@ class Job(Rows):
     callbacks: tuple[Callback, ...] = ()
     deadline: float | None = None  # as `time.time()` counts; inherited by every job inside this one
     resume: Model | None = None  # what the same job gave earlier, with fewer rounds
-    encoders: tuple[Encoder, ...] = ()  # what the core has applied to reach `table`, the latest first
+    wrappers: tuple[Callable[[Model], Model], ...] = ()  # what the core will put around the model, in order
 
     def random(self) -> np.random.Generator:
         """Return this job's random stream, from its start."""

@@ -3,69 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import ClassVar, Protocol, Self, TypeVar, runtime_checkable
 
 import attrs
-import numpy as np
 
-from ensemblekit.base.arrays import Array, Floats, Ints
 from ensemblekit.base.errors import SpecError
-from ensemblekit.base.stored import Stored
 from ensemblekit.parts.job import Fitted, Job
+from ensemblekit.parts.loss import BaseLoss
+from ensemblekit.parts.model import Encoder, Model
+from ensemblekit.parts.outputs import Outputs
 from ensemblekit.parts.part import Part
-from ensemblekit.table.columns import Feature, Table
+from ensemblekit.parts.registry import name_of, offered_by
+from ensemblekit.table.columns import Feature
 from ensemblekit.table.targets import KINDS, Kind
 
-if TYPE_CHECKING:
-    from ensemblekit.trees import Trees
-
-Tables = dict[str, dict[str, Any]]  # by title; each maps a column's name to its values
+P = TypeVar("P", bound=Part)
 
 
-class Model(Stored):
-    """What fitting gives: an attrs class of arrays and plain values, which need only define `predict`."""
-
-    __slots__ = ()
-
-    def predict(self, table: Table) -> Floats:
-        """Return (rows, outputs): a probability for each class, a number, or a step for each gradient."""
-        raise NotImplementedError
-
-    def scores(self, table: Table) -> Floats:
-        """Return (rows, width): the outputs before any link."""
-        return self.predict(table)
-
-    def decide(self, outputs: Floats) -> Ints:
-        """Return the class code that a classifier gives to each row of its outputs."""
-        return np.asarray(outputs.argmax(axis=1))
-
-    def trees(self) -> Trees | None:
-        """Return trees that add up to `predict`, if any do."""
-        return None
-
-    def score_trees(self) -> Trees | None:
-        """Return trees that add up to `scores`, if any do."""
-        return self.trees()
-
-    def extra_outputs(self, table: Table) -> dict[str, Array]:
-        """Return further columns for each row, such as the ends of an interval."""
-        return {}
-
-    def diagnostics(self) -> Tables:
-        """Return titled tables about the fit."""
-        return {}
-
-
-class Encoder(Stored):
-    """A fitted change of representation."""
-
-    __slots__ = ()
-
-    def apply(self, table: Table) -> Table:
-        """Return the same rows with other columns. Build it with `table.with_values`."""
-        raise NotImplementedError
-
-
+@offered_by("transforms")
 class Transform(Part):
     """A change of representation, fitted on the rows of the learner that has it."""
 
@@ -91,6 +46,7 @@ class Abilities:
     )  # its output only rises (1) or falls (-1) in these
 
 
+@offered_by("learners")
 @attrs.frozen(kw_only=True)
 class Learner(Part):
     """Fits one member.
@@ -113,14 +69,29 @@ class Learner(Part):
 
     def check(self, kind: Kind) -> None:
         """Raise a `SpecError` if this learner, with these options, cannot do this kind of task."""
-        from ensemblekit.parts.registry import name_of
-
         abilities = self.abilities(kind)
         if kind not in abilities.kinds:
             raise SpecError(f"`{name_of(self)}` cannot do {kind}.")
         if abilities.monotone and self.transform:
             raise SpecError("A monotone constraint may not hold through a `transform`.", "transform")
 
+    def describe(self, asked: Outputs) -> Outputs:
+        """Say what the model will predict, if that is more than the plain outputs that its task asks for."""
+        return attrs.evolve(asked, offset=False, probabilities=self.abilities(asked.kind).probabilities)
+
     def fit(self, job: Job) -> Model | Fitted:
         """Return the model, or a `Fitted` that also says which leaf each row fell in."""
         raise NotImplementedError
+
+
+@runtime_checkable
+class TakesLoss(Protocol):
+    """A learner or a combiner that can be fitted under a loss that an ensemble names, or a task implies."""
+
+    def with_loss(self, loss: BaseLoss) -> Self:
+        """Return this part under that loss, unless it names its own."""
+
+
+def under_loss(part: P, loss: BaseLoss | None) -> P:
+    """Return a part under this loss if it takes one, and otherwise as it is."""
+    return part.with_loss(loss) if loss is not None and isinstance(part, TakesLoss) else part

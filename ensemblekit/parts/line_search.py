@@ -1,13 +1,51 @@
-"""Minimise many functions of one variable at once, knowing only their slopes."""
+"""Line searches, many at once, that need only slopes."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from ensemblekit.base.arrays import Floats, Mask
+from ensemblekit.base.arrays import Floats, Ints, Mask
+
+PRECISION = 1e-12
 
 
-def first_minimum(
+def best_steps(
+    value: Callable[[Floats], Floats],
+    gradient: Callable[[Floats], Floats],
+    scores: Floats,
+    direction: Floats | float,
+    weights: Floats,
+    limit: float,
+    groups: tuple[Ints, int] | None = None,
+    precision: float = PRECISION,
+) -> Floats:
+    """Return the multiple of `direction`, within `limit`, that lowers the weighted sum of `value` most.
+
+    Given `groups`, each row's group and their number, there is a step for each group.
+    """
+    of_row, count = groups or (0, 1)
+
+    def by_group(values: Floats) -> Floats:
+        return np.asarray(values.sum(keepdims=True) if groups is None else np.bincount(of_row, values, count))
+
+    def still_falling(steps: Floats) -> Mask:
+        slopes = gradient(scores + steps[of_row] * direction) * direction
+        slopes = weights * (slopes if slopes.ndim == 1 else slopes.sum(axis=1))
+        total, size = by_group(slopes), by_group(np.abs(slopes))
+        # Along a flat stretch, rounding must not decide where the search ends.
+        return np.where(np.isfinite(size), total < -PRECISION * size, steps < 0)
+
+    with np.errstate(all="ignore"):  # the far end of the search may overflow
+        steps = _first_minimum(still_falling, count, limit, precision)
+        before, after = (
+            by_group(weights * value(each)) for each in (scores, scores + steps[of_row] * direction)
+        )
+    # Where a loss is not convex, the search may have ended in a dip that is higher than where it began.
+    worse = after > before + 1e-9 * np.abs(before)
+    return np.where(worse | (by_group(weights) == 0), 0.0, steps)
+
+
+def _first_minimum(
     still_falling: Callable[[Floats], Mask], count: int, limit: float, precision: float
 ) -> Floats:
     """Return, for each of `count` functions, the least point within `limit` at which it stops falling.

@@ -7,6 +7,8 @@ import attrs
 
 from ensemblekit.base.arrays import Array, Floats, Ints
 from ensemblekit.parts.part import Part
+from ensemblekit.parts.registry import offered_by
+from ensemblekit.table.columns import Table, field_in
 from ensemblekit.table.targets import KINDS, Kind
 
 
@@ -18,9 +20,18 @@ class Outcome:
     outputs: Floats  # (rows, outputs)
     weights: Floats
     labels: Ints | None = None  # the class codes that the model decided on
+    positive: int | None = None  # the code of the class of interest; left out, the second of two
+    table: Table | None = None  # the rows, for their fields
+
+    def field(self, name: str) -> Array:
+        """Return a column that is not a feature, such as `group`, or refuse rows that lack it."""
+        return field_in({}, name) if self.table is None else self.table.field(name)
 
 
+@offered_by("metrics")
 class Metric(Part):
+    """Define `measure`."""
+
     __slots__ = ()
     kinds: ClassVar[tuple[Kind, ...]] = KINDS
     higher_is_better: ClassVar[bool] = False

@@ -9,38 +9,45 @@ import attrs
 import numpy as np
 
 from ensemblekit.base.arrays import Floats, Ints
+from ensemblekit.base.caching import cached_property
 from ensemblekit.base.stored import Stored
 from ensemblekit.parts.job import Job, derive_seed
 from ensemblekit.parts.learner import Learner
-from ensemblekit.parts.loss import Loss
+from ensemblekit.parts.loss import BaseLoss
+from ensemblekit.parts.outputs import Outputs
 from ensemblekit.table.targets import Kind, Target
 
 if TYPE_CHECKING:
     from ensemblekit.parts.combiner import Combiner
     from ensemblekit.parts.updater import Updater
 
-_COMBINER, _GRACE = (
-    -2,
-    1.0,
-)  # the combiner's round, and the seconds that it has once the members have used all
+_COMBINER = -2  # the round that the combiner's jobs have
+_GRACE = 1.0  # seconds that the combiner has once the members have used all
 
 
 @attrs.frozen
 class Recipe(Stored):
+    """An ensemble's parts, with every default resolved. `loss` is None unless the updater takes one."""
+
     kind: Kind
     learners: tuple[Learner, ...]
-    loss: Loss | None
+    loss: BaseLoss | None
     updater: Updater[Any]
     combiner: Combiner
     rounds: int
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Task:
     """One ensemble's recipe and job. Updaters and combiners make their members' jobs from it."""
 
     recipe: Recipe
     job: Job
+
+    @cached_property
+    def outputs(self) -> Outputs:
+        """What the ensemble predicts."""
+        return self.job.learner.describe(Outputs.of(self.job.target))
 
     def learner(self, round: int) -> Learner:
         """Return the round's learner, taking the listed ones in turn."""

@@ -21,25 +21,37 @@ import pluggy
 
 from ensemblekit.base.errors import PluginError, SpecError, suggest
 from ensemblekit.parts import hooks
-from ensemblekit.parts.combiner import Combiner
-from ensemblekit.parts.learner import Learner, Transform
-from ensemblekit.parts.loss import Loss
-from ensemblekit.parts.metric import Metric
 from ensemblekit.parts.part import Part
-from ensemblekit.parts.updater import Updater
 
 P = TypeVar("P", bound=Part)
 T = TypeVar("T")
 
 OWN_PACKAGE = "ensemblekit"
-ROLES: dict[type[Part], str] = {  # each base class, and the ending of its hook's name
-    Learner: "learners",
-    Loss: "losses",
-    Updater: "updaters",
-    Combiner: "combiners",
-    Transform: "transforms",
-    Metric: "metrics",
+NOUNS = {  # for the ending of each hook that offers parts
+    "learners": "learner",
+    "losses": "loss",
+    "updaters": "updater",
+    "combiners": "combiner",
+    "transforms": "transform",
+    "metrics": "metric",
 }
+ROLES: dict[type[Part], str] = {}  # each base class, and the ending of its hook's name
+
+
+def offered_by(hook: str) -> Callable[[type[P]], type[P]]:
+    """Declare the base class of the parts that a hook offers."""
+
+    def declare(base: type[P]) -> type[P]:
+        ROLES[base] = hook
+        return base
+
+    return declare
+
+
+def noun_of(cls: type) -> str:
+    """Return what kind of part a class is, such as "loss"."""
+    role = role_of(cls)
+    return NOUNS[ROLES[role]] if role else cls.__name__.lower()
 
 
 @attrs.frozen
@@ -224,10 +236,13 @@ def find(base: type[P], name: str, prefer: str | None = None) -> type[P]:
     package, _, short = name.rpartition(":")
     named = [each for each in entries(base) if each.name == short and package in ("", each.package)]
     named = [each for each in named if each.package == prefer] or named
-    role = (role_of(base) or base).__name__.lower()
+    role = noun_of(base)
     if not named:
-        other = next((each.role.__name__.lower() for each in entries() if each.name == name), None)
+        other = next((noun_of(each.role) for each in entries() if each.name == name), None)
         hint = f" It is registered as a part of another kind: {other}." if other else ""
+        hint = (
+            f" That {role} is not an `ek.{base.__name__}`, as this option needs." if other == role else hint
+        )
         hint = hint or suggest(name.lower(), sorted({spec_name(each.part) or "" for each in entries(base)}))
         raise SpecError(f"There is no {role} `{name[:80]}`.{hint}{failures_note()}")
     if len({each.part for each in named}) > 1:
@@ -344,7 +359,9 @@ def _entry(role: type[Part], name: object, cls: object, package: str, plugin: ob
     if not isinstance(name, str) or not re.fullmatch(r"[\w.-]+", name):
         raise PluginError(f"A part's name takes letters, digits, `_`, `-` and `.`, unlike {name!r}.")
     if not (isinstance(cls, type) and issubclass(cls, role)):
-        raise PluginError(f"`{name}` must be a subclass of `ek.{role.__name__}`, but is {cls!r}.")
+        raise PluginError(
+            f"`{name}` must be a subclass of `ek.{noun_of(role).capitalize()}`, but is {cls!r}."
+        )
     if undeclared := _undeclared_options(cls):
         raise PluginError(
             f"`{undeclared[0]}` is not an option of `{cls.__name__}`. Put `@attrs.frozen(kw_only=True)` "

@@ -7,9 +7,11 @@ import attrs
 
 from ensemblekit.base.arrays import Floats
 from ensemblekit.parts.job import Fitted, Job
+from ensemblekit.parts.outputs import Outputs
 from ensemblekit.parts.part import Part
 from ensemblekit.parts.recipe import Recipe, Task
 from ensemblekit.parts.record import Member, Round
+from ensemblekit.parts.registry import offered_by
 from ensemblekit.table.targets import KINDS, Kind
 
 if TYPE_CHECKING:
@@ -22,16 +24,18 @@ class State:
 
     task: Task
     start: Floats | None = attrs.field(default=None, kw_only=True)  # the scores before any member
-    # Factors by class. `tilt` is how far sampling skewed the members' probabilities, and is undone in the
-    # model's; `favour` multiplies them when a label is chosen.
-    tilt: Floats | None = attrs.field(default=None, kw_only=True)
-    favour: Floats | None = attrs.field(default=None, kw_only=True)
+    # If members see rows drawn by class, each class's chance. The model's probabilities are corrected for it,
+    # and its labels are chosen as if they were not.
+    sampling_prior: Floats | None = attrs.field(default=None, kw_only=True)
 
 
 S = TypeVar("S", bound=State)
 
 
+@offered_by("updaters")
 class Updater(Part, Generic[S]):
+    """Define any of `start`, `plan` and `update`. The rest declares how it pairs with other parts."""
+
     __slots__ = ()
     kinds: ClassVar[tuple[Kind, ...]] = KINDS
     combiner: ClassVar[str] = "mean"  # used when the spec names none
@@ -55,6 +59,10 @@ class Updater(Part, Generic[S]):
 
     def check(self, recipe: Recipe) -> None:
         """Raise a `SpecError` if the other parts do not suit this one."""
+
+    def describe(self, outputs: Outputs) -> Outputs:
+        """Say how it changes what is predicted. Under a loss it drops any offset, unless this keeps it."""
+        return outputs if self.usual_loss(outputs.kind) is None else attrs.evolve(outputs, offset=False)
 
     def start(self, task: Task) -> S:
         return cast(S, State(task))

@@ -32,17 +32,16 @@ _MOST_CONFUSED, _MOST_DOTS = 12, 1500
 
 def roc(explained: ExplanationData) -> Figure:
     outcome, labels = _classified(explained), explained.model.schema.labels
-    if len(np.unique(outcome.truth)) < 2:
-        raise DataError("An ROC curve needs rows of at least two classes.")
+    if len(present := np.unique(outcome.truth)) < 2 or outcome.positive not in (None, *present):
+        raise DataError("An ROC curve needs rows of at least two classes, and of the class of interest.")
     scores = (
         outcome.outputs if explained.model.has_probabilities else explained.model.scores(explained.many.table)
     )
-    codes = [1] if len(labels) == 2 else _hardest(outcome, np.unique(outcome.truth), len(COLOURS)).tolist()
+    hardest = _hardest(outcome, present, len(COLOURS)).tolist()
+    codes = hardest if outcome.positive is None else [outcome.positive]
+    scores = np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
     curves = {
-        labels[code]: roc_curve(
-            outcome.truth == code, scores[:, min(code, scores.shape[1] - 1)], outcome.weights
-        )
-        for code in codes
+        labels[code]: roc_curve(outcome.truth == code, scores[:, code], outcome.weights) for code in codes
     }
     colours = COLOURS if len(labels) == 2 else class_colours(codes)
     return lines(curves, "false positive rate", "true positive rate", colours=colours, diagonal=True)
@@ -61,9 +60,9 @@ def calibration(explained: ExplanationData) -> Figure:
     outcome, labels = _classified(explained), explained.model.schema.labels
     if not explained.model.has_probabilities:
         raise EnsembleKitError("This model has no probabilities, so it has no calibration curve.")
-    if len(labels) == 2:
-        stated, happened = outcome.outputs[:, 1], outcome.truth == 1
-        x, y = f"predicted probability of {label(labels[1])}", "share that were"
+    if (positive := outcome.positive) is not None:
+        stated, happened = outcome.outputs[:, positive], outcome.truth == positive
+        x, y = f"predicted probability of {label(labels[positive])}", "share that were"
     else:
         stated, happened = outcome.outputs.max(axis=1), outcome.outputs.argmax(axis=1) == outcome.truth
         x, y = "probability of the likeliest class", "share that were right"
@@ -152,6 +151,8 @@ def _classified(explained: ExplanationData) -> Outcome:
 def _regressed(explained: ExplanationData) -> tuple[Floats, Floats, str]:
     schema = explained.model.schema
     if schema.kind != "regression":
-        raise EnsembleKitError("This plot is for numbers, but the model predicts classes. Try `confusion`.")
+        raise EnsembleKitError(
+            "This plot is for numbers, which this model does not predict. Try `confusion`."
+        )
     rows = random_rows(len(explained.outcome.truth), _MOST_DOTS)
     return explained.outcome.outputs[rows, 0], explained.outcome.truth[rows], quantity_of(schema)

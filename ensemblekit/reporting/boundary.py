@@ -22,13 +22,17 @@ _STEPS, _ACROSS, _MOST_PANELS = 200, 4, 40
 def suits(explained: ExplanationData) -> bool:
     schema = explained.model.schema
     numbers = [feature.categories is None for feature in schema.features]
-    return numbers == [True, True] and 2 <= len(schema.labels) <= len(COLOURS)
+    return (
+        numbers == [True, True] and 2 <= len(schema.labels) <= len(COLOURS) and "offset" not in schema.inputs
+    )
 
 
 def boundary(explained: ExplanationData, rounds: Sequence[int] | None = None) -> Figure:
     model, rows = explained.model, explained.sample(1500)
     if not suits(explained):
-        raise EnsembleKitError(f"A boundary needs two columns of numbers and at most {len(COLOURS)} classes.")
+        raise EnsembleKitError(
+            f"A boundary needs two columns of numbers, at most {len(COLOURS)} classes and no offset."
+        )
     if rounds is None:
         rounds = np.unique(np.geomspace(1, model.rounds, _ACROSS).round().astype(int)).tolist()
     if np.ndim(rounds) != 1 or not 1 <= len(rounds) <= _MOST_PANELS:

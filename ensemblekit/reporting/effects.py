@@ -55,7 +55,10 @@ def importance(figures: Mapping[str, float], unit: str) -> Figure:
 
 def dependence(model: TrainedModel, found: Dependence) -> Figure:
     labels, means, categorical = model.schema.labels, found.means, found.values.dtype == object
-    series, quantity = {"": means[:, -1]}, f"mean predicted {quantity_of(model.schema)}"
+    series, quantity = (
+        {"": means[:, model.description.positive or 0]},
+        f"mean predicted {quantity_of(model.schema)}",
+    )
     colours: Sequence[str] = COLOURS
     if len(labels) > 2:  # the classes that this column moves most
         room = max(1, _MOST_GROUPED_BARS // len(means)) if categorical else _MOST_CLASSES
@@ -64,7 +67,9 @@ def dependence(model: TrainedModel, found: Dependence) -> Figure:
     if labels:
         quantity = "probability" if model.has_probabilities else "share predicted"
         if len(series) == 1:
-            quantity += f" of {label(labels[1] if len(labels) == 2 else next(iter(series)))}"
+            quantity += (
+                f" of {label(model.description.positive_label if len(labels) == 2 else next(iter(series)))}"
+            )
     if categorical:
         return bars(found.values.tolist(), series, quantity, colours)
     curves = {name: (found.values, each) for name, each in series.items()}

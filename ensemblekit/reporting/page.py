@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 
-from ensemblekit.base.errors import SpecError, import_extra
+from ensemblekit.base.errors import EnsembleKitError, import_extra
 from ensemblekit.base.files import PathLike, atomic_write, check_destination
 from ensemblekit.base.threads import thread_budget
 from ensemblekit.base.version import __version__
@@ -57,6 +57,8 @@ def report(
     target: Any = None,
     weight: Any = None,
     exposure: Any = None,
+    offset: Any = None,
+    group: Any = None,
     threads: int | None = None,
 ) -> Evaluation:
     """Write a page that shows how a model does on labelled rows, and why. Return its metrics.
@@ -69,17 +71,18 @@ def report(
     model = as_model(model)
     check_destination(out, [data, model.file])
     with thread_budget(threads):
-        explained = ExplanationData(model, data, target, weight=weight, exposure=exposure)
-        figures = evaluate_dataset(model, explained.dataset, metrics_for(model.spec, model.schema.kind))
-        rows = int(np.clip(_SHUFFLED_CELLS // len(explained.columns), 200, 5000))
-        costs = shuffling_costs(explained, explained.metric(), 1, rows)
+        explained = ExplanationData(
+            model, data, target, weight=weight, exposure=exposure, offset=offset, group=group
+        )
+        figures = evaluate_dataset(model, explained.dataset, metrics_for(model.description))
+        sheet = _Sheet(explained)
         sections = {
-            "Predictions": list(_predictions(explained)),
+            "Predictions": sheet.predictions(),
             "Inside the model": sorted(
-                [*_rounds(explained), *_diagnostics(explained)], key=lambda each: not each.wide
+                [*sheet.rounds(), *sheet.diagnostics()], key=lambda each: not each.wide
             ),
-            "Columns that matter": list(_importances(explained, costs)),
-            "How the prediction depends on them": list(_dependences(explained, list(costs))),
+            "Columns that matter": sheet.importances(),
+            "How the prediction depends on them": sheet.dependences(),
         }
     names, uses = zip(*model.schema.describe_columns(), strict=True)
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
@@ -91,8 +94,9 @@ def report(
         files=[os.path.basename(each) for each in (model.file, data) if isinstance(each, str | os.PathLike)],
         figures=figures,
         sections={title: panels for title, panels in sections.items() if panels},
+        left_out=sheet.left_out,
         structure=structure(model),
-        spec=model.spec.to_yaml().splitlines(),
+        spec=model.spec.to_yaml(strict=False).splitlines(),
         columns=Grid.of(columns_of({"column": names, "taken as": uses}), 500),
         version=__version__,
     )
@@ -101,68 +105,109 @@ def report(
     return figures
 
 
-def _predictions(explained: ExplanationData) -> Iterator[Panel]:
-    if explained.model.schema.kind == "regression":
-        yield Panel.of(
-            "True against predicted", answers.predicted(explained), "A perfect model is on the line."
-        )
-        yield Panel.of("Residuals", answers.residuals(explained), "The solid line is their mean.")
-        return
-    sampled = len(explained.many) < len(explained.dataset.table)
-    caption = f"Counts among {len(explained.many):,} of the rows" if sampled else "Counts of rows"
-    yield Panel.of(
-        "Confusion", answers.confusion(explained), f"{caption}, shaded by share of the true class."
-    )
-    if len(np.unique(explained.outcome.truth)) > 1:
-        caption = "Each class shown against all others, at every threshold. Guessing is on the dashed line."
-        yield Panel.of("ROC", answers.roc(explained), caption)
-    if explained.model.has_probabilities:
-        caption = "Probabilities that mean what they say are on the dashed line."
-        yield Panel.of("Calibration", answers.calibration(explained), caption)
+class _Sheet:
+    """Draws the panels of each section. One that cannot be drawn is left out, and listed with the reason."""
 
+    def __init__(self, explained: ExplanationData) -> None:
+        self.explained, self.model = explained, explained.model
+        self.left_out: list[str] = []
+        self.ranked = list(explained.columns.names)  # the columns, by importance once that is known
 
-def _rounds(explained: ExplanationData) -> Iterator[Panel]:
-    model = explained.model
-    with suppress(SpecError):  # a combiner that was fitted to all the members has no earlier rounds
+    def predictions(self) -> list[Panel]:
+        explained, described = self.explained, self.model.description
+        if described.kind == "regression":
+            return [
+                *self._drawn("True against predicted", answers.predicted, "A perfect model is on the line."),
+                *self._drawn("Residuals", answers.residuals, "The solid line is their mean."),
+            ]
+        if not described.of_classes:
+            return []
+        sampled = len(explained.many) < len(explained.dataset.table)
+        counts = f"Counts among {len(explained.many):,} of the rows" if sampled else "Counts of rows"
+        each = "Each class shown against all others, at every threshold. Guessing is on the dashed line."
+        honest = "Probabilities that mean what they say are on the dashed line."
+        return [
+            *self._drawn("Confusion", answers.confusion, f"{counts}, shaded by share of the true class."),
+            *self._drawn("ROC", answers.roc, each),
+            *(self._drawn("Calibration", answers.calibration, honest) if described.probabilities else ()),
+        ]
+
+    def rounds(self) -> list[Panel]:
+        model, panels = self.model, []
         if model.rounds >= _FEWEST_ROUNDS:
             caption = f"On these rows. Training stopped because {model.stop_reason}."
-            yield Panel.of("Learning curve", effects.learning_curve(explained), caption)
+            panels += self._drawn("Learning curve", effects.learning_curve, caption)
             if effects.history_names(model):
-                yield Panel.of("During training", effects.history(model), "From the model's own history.")
-        if boundary.suits(explained) and np.isfinite(explained.sample(1500).table.matrix()).any(axis=0).all():
-            yield Panel.of("Decision boundary", boundary.boundary(explained))
-
-
-def _diagnostics(explained: ExplanationData) -> Iterator[Panel]:
-    for title, columns in tables_of(explained).items():
-        figure = drawn(columns)
-        yield (
-            Panel.of(title, figure) if figure else Panel(title, grid=Grid.of(columns), wide=len(columns) > 4)
+                caption = "From the model's own history."
+                panels += self._drawn("During training", lambda _: effects.history(model), caption)
+        return panels + (
+            self._drawn("Decision boundary", boundary.boundary) if boundary.suits(self.explained) else []
         )
 
+    def diagnostics(self) -> list[Panel]:
+        tables, panels = {}, []
+        with self._attempting("The parts' own tables"):
+            tables = tables_of(self.explained)
+        for title, columns in tables.items():
+            with self._attempting(title):
+                figure, wide = drawn(columns), len(columns) > 4
+                panels.append(
+                    Panel.of(title, figure) if figure else Panel(title, grid=Grid.of(columns), wide=wide)
+                )
+        return panels
 
-def _importances(explained: ExplanationData, costs: dict[str, float]) -> Iterator[Panel]:
-    metric = explained.metric()
-    unit = f"{'fall' if metric.higher_is_better else 'rise'} in {name_of(metric)}"
-    caption = "How much worse the model does on these rows when the column is shuffled."
-    yield Panel.of("By permutation", effects.importance(costs, unit), caption)
+    def importances(self) -> list[Panel]:
+        explained, panels = self.explained, []
+        with self._attempting("By SHAP value"):
+            explainer = Explainer(self.model)
+            if (size := min(_SHAP_COST // explainer.row_cost, 256)) >= 10:
+                rows = explained.sample(size)
+                sizes = np.average(
+                    np.abs(explainer.values(rows.table)).mean(axis=2), axis=0, weights=rows.weights
+                )
+                means = dict(zip(explainer.columns.names, sizes, strict=True))
+                self.ranked.sort(key=lambda name: -means[name])
+                caption = f"{'Exact' if explainer.exact else 'Sampled'} effects on the score, for {len(rows):,} rows."
+                panels.append(
+                    Panel.of("By SHAP value", effects.importance(means, "mean size of effect"), caption)
+                )
+        with self._attempting("By permutation"):
+            metric, count = (
+                explained.metric(),
+                int(np.clip(_SHUFFLED_CELLS // len(explained.columns), 200, 5000)),
+            )
+            self.ranked = list(costs := shuffling_costs(explained, metric, 1, count))
+            unit = f"{'fall' if metric.higher_is_better else 'rise'} in {name_of(metric)}"
+            caption = "How much worse the model does on these rows when the column is shuffled."
+            panels.insert(0, Panel.of("By permutation", effects.importance(costs, unit), caption))
+        if (gains := gain_shares(self.model)) is not None:
+            caption = "What the column's splits gained on the training rows."
+            panels += self._drawn(
+                "By gain", lambda _: effects.importance(gains, "share of the gain"), caption
+            )
+        return panels
 
-    explainer = Explainer(explained.model)
-    if (size := min(_SHAP_COST // explainer.row_cost, 256)) >= 10:
-        rows = explained.sample(size)
-        means = np.average(np.abs(explainer.values(rows.table)).mean(axis=2), axis=0, weights=rows.weights)
-        figure = effects.importance(
-            dict(zip(explained.columns.names, means, strict=True)), "mean size of effect"
-        )
-        how = "Exact" if explainer.exact else "Sampled"
-        yield Panel.of("By SHAP value", figure, f"{how} effects on the score, for {len(rows):,} rows.")
-    if (gains := gain_shares(explained.model)) is not None:
-        caption = "What the column's splits gained on the training rows."
-        yield Panel.of("By gain", effects.importance(gains, "share of the gain"), caption)
+    def dependences(self) -> list[Panel]:
+        columns, panels = self.explained.columns, []
+        for name in self.ranked[:_DEPENDENCES]:
+            points = 32 if columns.features[columns.positions(name)[0]].categories is None else 10
+            with self._attempting(name):
+                if found := dependence(self.model, self.explained.many.table, name, points, 300):
+                    panels.append(Panel.of(name, effects.dependence(self.model, found)))
+        return panels
 
+    def _drawn(self, title: str, draw: Callable[[ExplanationData], Figure], caption: str = "") -> list[Panel]:
+        with self._attempting(title):
+            return [Panel.of(title, draw(self.explained), caption)]
+        return []
 
-def _dependences(explained: ExplanationData, names: list[str]) -> Iterator[Panel]:
-    for name in names[:_DEPENDENCES]:
-        categorical = explained.columns.features[explained.columns.positions(name)[0]].categories is not None
-        if found := dependence(explained.model, explained.many.table, name, 10 if categorical else 32, 300):
-            yield Panel.of(name, effects.dependence(explained.model, found))
+    @contextmanager
+    def _attempting(self, title: str) -> Iterator[None]:
+        try:
+            yield
+        except (
+            EnsembleKitError,
+            ValueError,
+            ArithmeticError,
+        ) as error:  # matplotlib refuses what is not finite
+            self.left_out.append(f"{title}: {error}")

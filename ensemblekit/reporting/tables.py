@@ -13,11 +13,12 @@ from ensemblekit.base.errors import PluginError
 from ensemblekit.data.columns import counted
 from ensemblekit.data.user_columns import printable
 from ensemblekit.engine.ensemble_model import EnsembleModel
-from ensemblekit.engine.wrappers import Encoded
+from ensemblekit.engine.training import less_offset
+from ensemblekit.engine.wrappers import Shifted, innermost, innermost_table
 from ensemblekit.explain.explanation_data import ExplanationData
 from ensemblekit.parts.combiner import Diagnosing
 from ensemblekit.parts.error_attribution import attributing_errors
-from ensemblekit.parts.learner import Model, Tables
+from ensemblekit.parts.model import Model, Tables
 from ensemblekit.reporting.canvas import COLOURS, MOST_BARS, bars, figure_text, lines
 from ensemblekit.table.rows import Rows
 
@@ -29,11 +30,12 @@ _FEW_MEMBERS, _MOST_DEPTH = 4, 2  # of ensembles whose members' own tables are w
 _MOST_ROWS, _MOST_COLUMNS = 200, 30
 
 
-def diagnose(
-    model: Any, data: Any, target: Any = None, *, weight: Any = None, exposure: Any = None
-) -> Tables:
-    """Return the tables that a model's parts offer about themselves, and about these labelled rows."""
-    return tables_of(ExplanationData(model, data, target, weight=weight, exposure=exposure))
+def diagnose(model: Any, data: Any, target: Any = None, **roles: Any) -> Tables:
+    """Return the tables that a model's parts offer about themselves, and about these labelled rows.
+
+    `roles` are `evaluate`'s `weight` and the like.
+    """
+    return tables_of(ExplanationData(model, data, target, **roles))
 
 
 def tables_of(explained: ExplanationData) -> Tables:
@@ -43,8 +45,8 @@ def tables_of(explained: ExplanationData) -> Tables:
 
 
 def _offered(model: Model, rows: Rows, place: tuple[int, ...]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    while isinstance(model, Encoded):
-        rows, model = attrs.evolve(rows, table=model.encoder.apply(rows.table)), model.model
+    rows = less_offset(rows) if isinstance(model, Shifted) else rows
+    rows, model = attrs.evolve(rows, table=innermost_table(model, rows.table)), innermost(model)
     tables = model.diagnostics()
     if isinstance(model, EnsembleModel):
         for part in (model.recipe.combiner, model.recipe.updater):

@@ -13,7 +13,7 @@ from ensemblekit.parts import registry
 from ensemblekit.parts.options.building import options_of
 from ensemblekit.parts.options.forms import is_list, shown
 from ensemblekit.parts.part import Part
-from ensemblekit.table.targets import KINDS
+from ensemblekit.table.targets import Target
 
 T = TypeVar("T")
 
@@ -99,7 +99,7 @@ def _opened(node: Any, entering: str | None) -> dict[str, Any] | None:
 def _implied(options: Mapping[str, Any], role: str) -> Any:
     """Return the part that an ensemble takes when it names none, if that is the same for every task."""
     parts = []
-    for kind in KINDS:
+    for kind in Target.of_kind:
         with suppress(SpecError):
             ensemble = Ensemble(**{name: value for name, value in options.items() if name != "type"})
             parts.append(getattr(ensemble.recipe(kind), role))

@@ -14,7 +14,7 @@ from ensemblekit.parts.options.building import build, object_schema
 from ensemblekit.parts.options.forms import OptionError
 from ensemblekit.parts.part import Part, Range, SearchSpace, Span
 from ensemblekit.spec.plain import to_plain, with_value
-from ensemblekit.table.targets import KINDS, Kind
+from ensemblekit.table.targets import KINDS, Kind, Target
 
 VERSION = 1
 
@@ -55,13 +55,13 @@ class Spec(Part):
     def kinds(self) -> tuple[Kind, ...]:
         """The tasks that the model can do and that `data.task` allows."""
         kinds, errors = [], []
-        for kind in KINDS:
+        for kind in Target.of_kind if self.data.task is None else [self.data.task]:
             try:
-                if self.data.task in (None, kind):
-                    self.model.check(kind)
-                    kinds.append(kind)
+                self.model.check(kind)
+                kinds.append(kind)
             except SpecError as error:
-                errors.append(SpecError(str(error), error.option))  # without the frames that it holds
+                if kind in (*KINDS, self.data.task):
+                    errors.append(SpecError(str(error), error.option))  # without the frames that it holds
         if not kinds:
             raise _in_model(errors)
         return tuple(kinds)
@@ -83,16 +83,20 @@ class Spec(Part):
             changed = with_value(changed, str(path), value)
         return build(Spec, changed)
 
-    def to_dict(self, *, defaults: bool = False) -> dict[str, Any]:
-        """Return plain values that `as_spec` takes. With `defaults`, no option is left out."""
-        plain = to_plain(self, defaults)
+    def to_dict(self, *, defaults: bool = False, strict: bool = True) -> dict[str, Any]:
+        """Return plain values that `as_spec` takes. With `defaults`, no option is left out.
+
+        Unless `strict`, a part that has no registered name goes by that of its class.
+        """
+        plain = to_plain(self, defaults, strict=strict)
         keys = ["data", "seed", "model", *["tune"] * bool(self.tune)]
         return {"version": VERSION, **{key: plain[key] for key in keys if key in plain}}
 
-    def to_yaml(self, *, defaults: bool = False) -> str:
+    def to_yaml(self, *, defaults: bool = False, strict: bool = True) -> str:
+        """Return what `to_dict` does, as YAML."""
         from ensemblekit.spec.yaml_text import write_yaml
 
-        return write_yaml(self.to_dict(defaults=defaults))
+        return write_yaml(self.to_dict(defaults=defaults, strict=strict))
 
     @staticmethod
     def from_yaml(text: str) -> Spec:

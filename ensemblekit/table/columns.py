@@ -1,7 +1,7 @@
 """The shared table: converted once, then seen by every job through views that copy nothing."""
 
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,10 +9,11 @@ import attrs
 import numpy as np
 
 from ensemblekit.base.arrays import Array, Floats, Ints
-from ensemblekit.base.errors import SpecError, suggest
+from ensemblekit.base.errors import DataError, SpecError, suggest
 from ensemblekit.base.stored import Stored
 
 T = TypeVar("T")
+ROLE_FIELDS = ("exposure", "offset", "group", "time")
 _ALL_ROWS = np.empty(0, np.int64)
 
 
@@ -28,24 +29,25 @@ class Feature(Stored):
 class Store:
     """The values behind a table and all its views, and what learners have derived from them.
 
-    `values` is (rows, features), float32 or float64, contiguous in either order. NaN is a gap or an unseen
-    category. `groups` (codes), `times` and `exposure` have one entry per row. So has `origin`: where a store
-    was computed from another, it holds each row's position in the user's table. And so has `copies`, if some
-    rows copy others: a code that a row shares with its copies alone. They are found only on demand.
+    Args:
+        values: (rows, features), float32 or float64, contiguous in either order. NaN is a missing value or an
+            unseen category.
+        fields: Columns that are not features, by name: `group` (codes), `time`, `exposure`, `offset` and any
+            that the spec lists.
+        origin: If this store was computed from another, each row's position in the user's table.
+        copies: Finds, on demand, a code that each row shares with its copies alone. None if there are none.
     """
 
     def __init__(
         self,
         values: Array,
         features: tuple[Feature, ...],
-        groups: Ints | None = None,
-        times: Floats | None = None,
-        exposure: Floats | None = None,
+        fields: Mapping[str, Array] | None = None,
         origin: Ints | None = None,
         copies: Callable[[], Ints | None] = lambda: None,
     ) -> None:
         self.values, self.features = values, features
-        self.groups, self.times, self.exposure, self.origin = groups, times, exposure, origin
+        self.fields, self.origin = fields or {}, origin
         self._copies = copies
         self.filled = False  # it came through the filler, as will all later rows: no gaps, no categories
         self.fingerprint: str | None = None  # of the user's data, as a model's schema records it
@@ -67,18 +69,26 @@ class Store:
 
     def but(self, **changes: Any) -> "Store":
         """Return a store of the same rows, with some other arguments."""
-        per_row = {name: getattr(self, name) for name in ("groups", "times", "exposure", "origin")}
-        return Store(
-            **{"values": self.values, "features": self.features, **per_row, "copies": self._copies} | changes
-        )
+        own = {name: getattr(self, name) for name in ("values", "features", "fields", "origin")}
+        own["copies"] = self._copies
+        return Store(**own | changes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        per_row = self.groups, self.times, self.exposure, self.origin, partial(_itself, self.copies)
+        per_row = self.fields, self.origin, partial(_itself, self.copies)
         return (
             Store,
             (self.values, self.features, *per_row),
             {"filled": self.filled, "fingerprint": self.fingerprint},
         )
+
+
+def field_in(fields: Mapping[str, Array], name: str) -> Array:
+    if name not in fields:
+        option = f"as `{name}`" if name in ROLE_FIELDS else "in `fields`"
+        raise DataError(
+            f"These rows have no `{name}`. For a fit, name its column {option}. Later rows need it too."
+        )
+    return fields[name]
 
 
 def _itself(value: T) -> T:
@@ -111,16 +121,30 @@ class Table:
         return features if self.columns is None else tuple(features[j] for j in self.columns)
 
     @property
+    def fields(self) -> Mapping[str, Array]:
+        """The rows' columns that are not features, by name."""
+        fields = self.store.fields
+        return fields if self.rows is None else {name: each[self.rows] for name, each in fields.items()}
+
+    def field(self, name: str) -> Array:
+        """Return one of `fields`, or refuse rows that lack it."""
+        values = field_in(self.store.fields, name)
+        return values if self.rows is None else values[self.rows]
+
+    @property
     def groups(self) -> Ints | None:
-        return self._per_row(self.store.groups)
+        """A code for each row's group."""
+        return self._per_row(self.store.fields.get("group"))
 
     @property
     def times(self) -> Floats | None:
-        return self._per_row(self.store.times)
+        """Each row's place in time."""
+        return self._per_row(self.store.fields.get("time"))
 
     @property
     def exposure(self) -> Floats | None:
-        return self._per_row(self.store.exposure)
+        """Each row's exposure. Given one, the target is a rate."""
+        return self._per_row(self.store.fields.get("exposure"))
 
     @property
     def ids(self) -> Ints:
@@ -179,9 +203,9 @@ class Table:
         return (flat, rows, values.shape[1], 1) if values.flags.c_contiguous else (flat, rows, 1, len(values))
 
     def with_values(self, values: Array, features: Sequence[Feature] | None = None) -> "Table":
-        """Return a table of other columns for the same rows, which keep their groups, times and exposure."""
+        """Return a table of other columns for the same rows, which keep their fields and identity."""
         store = Table.of(values, features).store
-        per_row = self.groups, self.times, self.exposure, self.ids, self._stored_copies
+        per_row = self.fields, self.ids, self._stored_copies
         store = Store(store.values, store.features, *per_row)
         store.fingerprint = self.store.fingerprint
         return Table(store)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ensemblekit.base.arrays import Floats, Ints
 from ensemblekit.table.columns import Table
-from ensemblekit.table.targets import Numbers, Target
+from ensemblekit.table.targets import Target
 
 
 def equal_weights(rows: int) -> Floats:
@@ -36,6 +36,11 @@ class Rows:
         """False if the weights are known to be all ones."""
         return not is_unweighted(self.weights)
 
+    @property
+    def offset(self) -> Floats | None:
+        """What is added to each row's score, if this target has an offset."""
+        return self.table.field("offset") if self.target.has_offset else None
+
     def take(self, rows: Ints) -> Self:
         """Return the rows at these positions."""
         weights = self.weights[rows] if self.weighted else equal_weights(len(rows))
@@ -43,6 +48,5 @@ class Rows:
 
     def tamed(self) -> Self:
         """Return the rows with any wild target capped, for work in which one row could sway all the rest."""
-        if not isinstance(self.target, Numbers) or self.target.capped is None:
-            return self
-        return attrs.evolve(self, target=self.target.tamed())
+        target = self.target.tamed()
+        return self if target is self.target else attrs.evolve(self, target=target)

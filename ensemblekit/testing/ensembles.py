@@ -16,8 +16,8 @@ from ensemblekit.parts.combiner import Combiner
 from ensemblekit.parts.job import Job
 from ensemblekit.parts.recipe import Task
 from ensemblekit.parts.updater import Updater
-from ensemblekit.table.targets import Gradients, Kind
-from ensemblekit.testing.models import fitted_models
+from ensemblekit.table.targets import KINDS, Kind
+from ensemblekit.testing.models import check_boosted, fitted_models
 from ensemblekit.testing.rules import Rules, require, require_array, require_close
 from ensemblekit.testing.samples import ROWS, Bands, Sample
 
@@ -38,6 +38,8 @@ def check_updater(updater: Updater[Any], **partners: Any) -> None:
             shorter: Any = {"rounds": max(1, model.rounds // 2)}
             begun = sample.fit(attrs.evolve(model.spec.model, **shorter))
             table, continued = sample.table(model), sample.fit(model.spec.model, resume=begun)
+            *_, staged = model.staged_outputs(table)
+            require_close("the last stage", staged, "the model", model.outputs(table))
             require_close(
                 "a continued fit", continued.outputs(table), "an unbroken one", model.outputs(table)
             )
@@ -70,7 +72,9 @@ def _fitted(
             ensemble = Ensemble(**{"learner": Bands(), **options})
         return attrs.evolve(ensemble, rounds=ensemble.rounds or min(ensemble.recipe(kind).rounds, _ROUNDS))
 
-    for here, sample, model in fitted_models(rules, part.kinds, ensemble_for, _check_plans):
+    for here, sample, model in fitted_models(
+        rules, [kind for kind in KINDS if kind in part.kinds], ensemble_for, _check_plans
+    ):
         with here("learns", "Check the signs of the members' weights and targets, and the scores' start."):
             answers, y = model.predict(sample.columns), sample.y
             if sample.kind == "regression":
@@ -80,6 +84,8 @@ def _fitted(
                 require(
                     (answers == y).sum() > commonest, "on an easy table, the commonest class does as well"
                 )
+        if sample.kind == "regression":
+            check_boosted(here, sample, model.spec.model)
         yield here, sample, model
 
 
@@ -106,8 +112,11 @@ def _check_plans(rules: Rules, sample: Sample, model: TrainedModel) -> None:
 
 
 def _contents(jobs: Sequence[Job]) -> Any:
-    targets = [job.target.pairs if isinstance(job.target, Gradients) else job.target.values for job in jobs]
-    arrays = [*targets, *(job.weights for job in jobs), *(job.table.ids for job in jobs)]
+    arrays = [
+        *(job.target.values for job in jobs),
+        *(job.weights for job in jobs),
+        *(job.table.ids for job in jobs),
+    ]
     return np.concatenate([each.ravel() for each in arrays])
 
 

@@ -9,26 +9,32 @@ from ensemblekit.base.errors import DataError, SpecError
 from ensemblekit.engine.training import train
 from ensemblekit.model.trained import TrainedModel
 from ensemblekit.parts.learner import Learner, Transform
-from ensemblekit.table.targets import KINDS, Classes, Gradients, Numbers
-from ensemblekit.testing.models import check_outputs, fitted_models
+from ensemblekit.table.targets import KINDS, Classes, Gradients, Numbers, Target
+from ensemblekit.testing.models import check_boosted, check_outputs, fitted_models
 from ensemblekit.testing.rules import Rules, require, require_array, require_close
 from ensemblekit.testing.samples import ROWS, Bands, Sample, targets_of
 
 
 def check_learner(learner: Learner) -> None:
-    """Test a learner's outputs, declared abilities, weights, repeatability, and saving and loading.
+    """Test a learner's outputs, abilities, weights, repeatability and saving: alone, bagged and boosted.
 
     It is fitted to small tables whose columns are x0, x1 and x2.
     """
-    for rules, sample, model in fitted_models(Rules.of(learner, Learner), KINDS, lambda _: learner):
-        _check_weights(rules, sample, learner)
+    for rules, sample, model in fitted_models(
+        Rules.of(learner, Learner), [*Target.of_kind], lambda _: learner
+    ):
         _check_columns(rules, sample, learner)
         _check_leaves(rules, sample, learner)
         _check_monotone(rules, sample, model)
-        if sample.kind == "regression":
-            _check_gradients(rules, sample, learner)
-        elif sample.y.max() > 1:
-            _check_absent_class(rules, sample, learner)
+        if not sample.is_labelled:
+            _check_weights_of_rows(rules, sample, learner)
+        elif sample.kind in KINDS and _reads_target(sample, model):  # a fixed rule has nothing to learn
+            _check_weights(rules, sample, learner)
+            if sample.kind == "regression":
+                _check_gradients(rules, sample, learner)
+                check_boosted(rules, sample, learner)
+            elif sample.y.max() > 1:
+                _check_absent_class(rules, sample, learner)
 
 
 def check_transform(transform: Transform) -> None:
@@ -45,10 +51,31 @@ def check_transform(transform: Transform) -> None:
             )
 
 
+_WEIGHTS = "Use `job.weights`, or declare `ek.Abilities(weights=False)`, and the rows will be resampled."
+
+
+def _reads_target(sample: Sample, model: TrainedModel) -> bool:
+    table, other = (
+        sample.table(model),
+        attrs.evolve(sample, y=np.sort(sample.y)[::-1] * (1 + (sample.kind == "regression"))),
+    )
+    return not np.array_equal(other.fit(model.spec.model).outputs(table), model.outputs(table))
+
+
+def _check_weights_of_rows(rules: Rules, sample: Sample, learner: Learner) -> None:
+    """With no target, all that can be asked is that weights change the model."""
+    with rules("weights", _WEIGHTS):
+        job, side = sample.job(learner), sample.columns["x0"] > 0
+        first, second = (
+            train(attrs.evolve(job, weights=np.where(side, 2 - weight, weight))).model.predict(job.table)
+            for weight in (0.02, 1.98)
+        )
+        require(not np.allclose(first, second), "its outputs ignore the rows' weights")
+
+
 def _check_weights(rules: Rules, sample: Sample, learner: Learner) -> None:
     """Every row appears twice, with targets that disagree, so only the weights can decide the answer."""
-    mend = "Use `job.weights`, or declare `ek.Abilities(weights=False)`, and the rows will be resampled."
-    with rules("weights", mend):
+    with rules("weights", _WEIGHTS):
         job = sample.job(learner)
         own, y = job.target, sample.y
         both: Classes | Numbers = Numbers(np.append(y, 25 - y))

@@ -1,88 +1,152 @@
 """The rules for losses and metrics."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import attrs
 import numpy as np
 
-from ensemblekit.base.arrays import Array, Floats
-from ensemblekit.parts.loss import Loss, flat
+from ensemblekit.base.arrays import Array, Floats, Ints
+from ensemblekit.engine.ensemble import Ensemble
+from ensemblekit.parts.job import Job
+from ensemblekit.parts.loss import BaseLoss, flat
 from ensemblekit.parts.metric import Metric, Outcome
 from ensemblekit.parts.part import Part, Range
-from ensemblekit.table.targets import Gradients, Numbers
-from ensemblekit.testing.models import SAVES, reloaded
+from ensemblekit.parts.pointwise import Loss
+from ensemblekit.table.columns import Store, Table
+from ensemblekit.table.targets import Target
+from ensemblekit.testing.models import SAVES, check_boosted, check_nested, reloaded
 from ensemblekit.testing.rules import Rules, require, require_array, require_close, require_probabilities
-from ensemblekit.testing.samples import ROWS, Bands, samples, targets_of
+from ensemblekit.testing.samples import ROWS, Bands, Sample, samples
 
 _NUDGE = 1e-6
 
 
-def check_loss(loss: Loss, *, calibrated: bool = True) -> None:
-    """Test a loss's gradient and Hessian numerically, and its start value, link and faster overrides.
+def check_loss(
+    loss: BaseLoss, *, calibrated: bool = True, exact_hessian: bool = True, fields: Sequence[str] = ()
+) -> None:
+    """Test a loss's derivatives numerically, its start, link and faster overrides, and a booster under it.
 
     Args:
         loss: The loss.
         calibrated: Say false for a loss, such as the focal loss, whose probabilities are skewed by design.
+        exact_hessian: Say false if it gives another curvature by design, such as the Fisher information.
+        fields: The fields that it reads, which are then columns of 0 and 1. The rows always have groups.
     """
-    rules = Rules.of(loss, Loss)
-    with rules("kinds", 'Set `kinds` to ("classification",), ("regression",) or both.'):
-        require(chosen := list(samples(loss.kinds)), "it takes no kind of task")
+    rules = Rules.of(loss, BaseLoss)
+    with rules("kinds", 'Set `kinds` to ("classification",), ("regression",), both, or a task of your own.'):
+        require(
+            chosen := list(samples([k for k in loss.kinds if k in Target.of_kind])),
+            "it takes no kind of task",
+        )
     for sample in chosen:
-        job, here = sample.job(Bands()), rules.on(sample.title)
-        if sample.kind == "regression":
-            job = attrs.evolve(job, target=Numbers(_within(loss.targets, sample.y)))
-        if (width := job.target.outputs if job.target.outputs > 2 else 1) > 1 and not loss.many_classes:
-            continue
-        with here("prepare", "Return the loss to fit with, and one weight for each row."):
-            resolved, weights = loss.prepare(job)
-            require_array("the weights", weights, (ROWS,))
-        assert not isinstance(job.target, Gradients)
-        y: Array = job.target.values
-        scores = flat(np.random.default_rng(0).normal(size=(ROWS, width)))
-        if sample.kind == "regression" and not loss.has_link:
-            scores = y + scores * np.minimum(np.abs(y) / 4, 2)
-        _check_derivatives(here, resolved, y, scores)
-        _check_overrides(here, resolved, y, scores, weights)
-        weights = weights * np.where(y > y.mean(), 3, 1)  # so that a `start` that ignores them shows
-        start = _check_start(here, resolved, y, weights, width)
-        with here("link", "`link` turns scores into numbers on the target's scale, or into probabilities."):
-            require_array("`link`", resolved.link(scores), scores.shape)
-            best = resolved.outputs(start[None], sample.kind)[0]
-            if sample.kind == "regression":
-                span = f"{y.min():.3g} to {y.max():.3g}"
-                require(y.min() <= best[0] <= y.max(), f"for targets from {span} it predicts {best[0]:.3g}")
-            else:
-                require_probabilities("`link`", resolved.outputs(scores.reshape(ROWS, width), sample.kind))
-        if sample.kind == "classification" and loss.has_link and calibrated:
-            with here("link", "Mend `link`. If this loss skews them by design, pass `calibrated=False`."):
-                shares = np.bincount(y, weights) / weights.sum()
-                require_close("the best constant's probability", best, "the class's share", shares, 1e-3)
+        sample, here = sample.with_fields(fields), rules.on(sample.title)
+        if isinstance(loss, Loss):
+            if sample.kind == "classification" and sample.y.max() > 1 and not loss.many_classes:
+                continue
+            if sample.kind != "classification":
+                sample = attrs.evolve(sample, y=_within(loss.targets, sample.y))
+            _check_pointwise(here, loss, sample, calibrated, exact_hessian)
+        else:
+            _check_objective(here, loss, sample, exact_hessian)
+        if booster := check_boosted(here, sample, Bands(), loss=loss):
+            check_nested(here, sample, booster.spec.model)
     _check_saved(rules, loss)
 
 
-def check_metric(metric: Metric) -> None:
-    """Test that a metric prefers better predictions, as it declares, and counts a weight as repeated rows."""
+def _job(loss: BaseLoss, sample: Sample) -> Job:
+    booster: Any = {"updater": "gradient", "loss": loss}
+    return sample.job(Ensemble(learner=Bands(), **booster))
+
+
+def _check_objective(rules: Rules, loss: BaseLoss, sample: Sample, exact_hessian: bool) -> None:
+    """Rows may be coupled, so some of the scores are nudged one at a time."""
+    with rules("bind", "Return an `ek.Objective` of the rows, whose `value` gives one number for each."):
+        objective = loss.bind(_job(loss, sample))
+        scores = flat(objective.start() + np.random.default_rng(0).normal(size=(ROWS, objective.width)))
+        require_array("`value`", objective.value(scores), (ROWS,))
+        gradient, hessian = objective.derivatives(scores)
+    for at in range(0, scores.size, 7):
+        nudge = _NUDGE * 10 * (np.arange(scores.size) == at).reshape(scores.shape)
+        with rules("gradient", "Return the derivative of the total of `value` by each score."):
+            change = objective.value(scores + nudge).sum() - objective.value(scores - nudge).sum()
+            require_close(
+                "the gradient", gradient.flat[at], "the slope of `value`", change / 2 / nudge.sum(), 1e-5
+            )
+        with rules(
+            "hessian", "Return each gradient's derivative by its own score, or pass `exact_hessian=False`."
+        ):
+            change = objective.derivatives(scores + nudge)[0] - objective.derivatives(scores - nudge)[0]
+            slope = change.flat[at] / 2 / nudge.sum() if exact_hessian else abs(hessian.flat[at])
+            require_close("the Hessian", hessian.flat[at], "the gradient's slope", slope, 1e-4)
+
+
+def _check_pointwise(rules: Rules, loss: Loss, sample: Sample, calibrated: bool, exact_hessian: bool) -> None:
+    job = _job(loss, sample)
+    width = loss.bind(job).width
+    with rules("prepare", "Return the loss to fit with, and one weight for each row."):
+        resolved, weights = loss.prepare(job)
+        require_array("the weights", weights, (ROWS,))
+    y: Array = job.target.values
+    scores = flat(np.random.default_rng(0).normal(size=(ROWS, width)))
+    if loss.in_units(y):
+        scores = y + scores * np.minimum(np.abs(y) / 4, 2)
+    elif loss.parameters:
+        scores = loss.start(y, weights, width) + scores / 2
+    _check_derivatives(rules, resolved, y, scores, exact_hessian)
+    _check_overrides(rules, resolved, y, scores, weights)
+    weights = weights * np.where(y > y.mean(), 3, 1)  # so that a `start` that ignores them shows
+    start = _check_start(rules, resolved, y, weights, width)
+    with rules("link", "`link` turns scores into numbers on the target's scale, or into probabilities."):
+        require_array("`link`", resolved.link(scores), scores.shape)
+        best = resolved.outputs(start[None], sample.kind)[0]
+        if sample.kind == "regression":
+            span = f"{y.min():.3g} to {y.max():.3g}"
+            require(y.min() <= best[0] <= y.max(), f"for targets from {span} it predicts {best[0]:.3g}")
+        elif sample.kind == "classification":
+            require_probabilities("`link`", resolved.outputs(scores.reshape(ROWS, width), sample.kind))
+    if sample.kind == "classification" and loss.has_link and calibrated:
+        with rules("link", "Mend `link`. If this loss skews them by design, pass `calibrated=False`."):
+            shares = np.bincount(y, weights) / weights.sum()
+            require_close("the best constant's probability", best, "the class's share", shares, 1e-3)
+
+
+def check_metric(metric: Metric, *, fields: Sequence[str] = ()) -> None:
+    """Test that a metric prefers better predictions, as it declares, and counts a weight as repeated rows.
+
+    `fields` are as for `check_loss`.
+    """
     rules = Rules.of(metric, Metric)
     for sample in samples(metric.kinds):
-        perfect, classes = targets_of(sample.job(Bands())), sample.kind == "classification"
-        wrong = np.roll(perfect, 1, axis=1) if classes else perfect[::-1]
-        mixed = np.where(np.arange(ROWS)[:, None] % 3 == 0, wrong, perfect)
-
-        def measure(outputs: Floats, weights: Array, rows: Array, truth: Array = sample.y) -> float:
-            labels = outputs[rows].argmax(axis=1) if outputs.shape[1] > 1 else None
-            return metric.measure(Outcome(truth[rows], outputs[rows], weights.astype(float), labels))
-
-        here, rows, ones = rules.on(sample.title), np.arange(ROWS), np.ones(ROWS)
+        is_classes, here = sample.kind == "classification", rules.on(sample.title)
+        perfect = np.eye(sample.y.max() + 1)[sample.y] if is_classes else sample.y[:, None]
+        wrong = np.roll(perfect, 1, axis=1) if is_classes else perfect[::-1]
+        rows, ones = np.arange(ROWS), np.ones(ROWS)
+        measure = partial(_measure, metric, sample.with_fields(fields))
         with here("direction", "Set `higher_is_better` to match `measure`."):
             gain = measure(perfect, ones, rows) - measure(wrong, ones, rows)
             if np.isnan(gain) and perfect.shape[1] > 2:
                 continue  # it is for two classes
-            require(gain > 0 if metric.higher_is_better else gain < 0, "wrong predictions do no worse")
+            is_better = gain > 0 if metric.higher_is_better else gain < 0
+            require(is_better or not sample.is_labelled, "wrong predictions do no worse")
         with here("weights", "Use `outcome.weights`."):
-            counts = np.where(rows % 3 == 0, 4, 1)
-            repeated = measure(mixed, np.ones(counts.sum()), np.repeat(rows, counts))
-            require_close("weighting rows", measure(mixed, counts, rows), "repeating them", repeated)
+            is_heavy = rows // 8 % 3 == 0
+            mixed = np.where((is_heavy & (rows % 4 > 0))[:, None], wrong, perfect)
+            again = np.concatenate([rows, *[rows[is_heavy]] * 3])
+            repeated = measure(mixed, np.ones(len(again)), again)
+            require_close(
+                "weighting rows", measure(mixed, 1 + 3.0 * is_heavy, rows), "repeating them", repeated
+            )
     _check_saved(rules, metric)
+
+
+def _measure(metric: Metric, sample: Sample, outputs: Floats, weights: Floats, rows: Ints) -> float:
+    """Each run of eight rows is a group."""
+    fields = {name: sample.columns[name][rows] for name in sample.roles["fields"]}
+    table = Table(Store(np.zeros((len(rows), 0)), (), fields | {"group": np.arange(len(rows)) // 8}))
+    labels = outputs[rows].argmax(axis=1) if outputs.shape[1] > 1 else None
+    return metric.measure(Outcome(sample.y[rows], outputs[rows], weights, labels, table=table))
 
 
 def _within(bounds: Range, y: Floats) -> Floats:
@@ -96,7 +160,7 @@ def _within(bounds: Range, y: Floats) -> Floats:
     return np.interp(y, (y.min(), y.max()), (low + 0.7 * (high - low), low + 0.95 * (high - low)))
 
 
-def _check_derivatives(rules: Rules, loss: Loss, y: Array, scores: Floats) -> None:
+def _check_derivatives(rules: Rules, loss: Loss, y: Array, scores: Floats, exact_hessian: bool) -> None:
     def slopes(function: Callable[[Array, Floats], Floats]) -> Floats:
         """Return the derivative by each score: of a row's one value, or of that score's own column."""
         columns = []
@@ -113,7 +177,8 @@ def _check_derivatives(rules: Rules, loss: Loss, y: Array, scores: Floats) -> No
         require_close("`gradient`", gradient, "the slope of `value`", slopes(loss.value), 1e-5)
     with rules("hessian", "Return the derivative of `gradient`, or remove `hessian` to have it computed."):
         require_array("`hessian`", hessian := loss.hessian(y, scores), scores.shape)
-        require_close("`hessian`", hessian, "the slope of `gradient`", slopes(loss.gradient), 1e-4)
+        if exact_hessian:
+            require_close("`hessian`", hessian, "the slope of `gradient`", slopes(loss.gradient), 1e-4)
 
 
 def _check_start(rules: Rules, loss: Loss, y: Array, weights: Floats, width: int) -> Floats:

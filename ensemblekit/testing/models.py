@@ -1,17 +1,20 @@
 """The rules for a fitted model, whichever part made it."""
 
+import contextlib
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ensemblekit.base.errors import DataError, SpecError
+from ensemblekit.engine.ensemble import Ensemble
 from ensemblekit.engine.training import train
 from ensemblekit.model.file import load
 from ensemblekit.model.trained import TrainedModel
 from ensemblekit.parts.learner import Learner
-from ensemblekit.table.targets import Gradients, Kind
+from ensemblekit.table.targets import Kind
 from ensemblekit.testing.rules import Rules, require, require_array, require_close, require_probabilities
 from ensemblekit.testing.samples import Sample, samples
 
@@ -44,6 +47,7 @@ def fitted_models(
         check_first(here, sample, model)
         check_outputs(here, sample, model)
         _check_repeatable(here, sample, model)
+        check_nested(here, sample, learner)
         yield here, sample, model
     with rules(
         "fits", "Give it options and partners with which it can learn from the columns x0, x1 and x2."
@@ -65,11 +69,38 @@ def check_outputs(rules: Rules, sample: Sample, model: TrainedModel) -> None:
             require_close(
                 "a smaller batch", fitted.predict(table.take(rows)), "the whole", outputs[rows], 1e-6
             )
-    with rules("trees", "Return None from `trees` and `score_trees` unless the trees add up exactly."):
+    with rules(
+        "trees", "`trees` and `formula` must give `predict` exactly, and their `score_` forms `scores`."
+    ):
         for trees, method in ((fitted.trees(), fitted.predict), (fitted.score_trees(), fitted.scores)):
             if trees is not None:
                 trees.verify()
                 require_close("the trees' sum", trees.predict(table), f"`{method.__name__}`", method(table))
+
+
+def check_nested(rules: Rules, sample: Sample, learner: Learner) -> None:
+    """In a bag, a learner sees a view of some rows and columns, and its model is one of several."""
+    mend = "Read the table only through its own methods, such as `matrix()`, and never through its `store`."
+    with rules("nested", mend), contextlib.suppress(SpecError, DataError):
+        options: Any = {"updater": {"type": "bootstrap", "column_share": 0.7}, "rounds": 2}
+        bag = sample.fit(Ensemble(learner=learner, **options))
+        check_outputs(rules.inside("a bag"), sample, bag)
+
+
+def check_boosted(rules: Rules, sample: Sample, learner: Learner, **options: Any) -> TrainedModel | None:
+    """Under gradient boosting, a learner of numbers is fitted to steps. Return None if that is refused."""
+    mend = "Fit the job's own target and weights, which under a booster are steps and their curvatures."
+    with rules("boosted", mend), contextlib.suppress(SpecError, DataError):
+        options = {"updater": {"type": "gradient", "learning_rate": 0.3}, "rounds": 3, **options}
+        booster = sample.fit(Ensemble(learner=learner, **options))
+        check_outputs(rules.inside("a booster"), sample, booster)
+        _check_repeatable(rules.inside("a booster"), sample, booster)
+        losses = booster.history["train_loss"]
+        require(
+            losses[-1] <= losses[0] + 0.05 * abs(losses[0]), "the training loss rises from round to round"
+        )
+        return booster
+    return None
 
 
 def reloaded(model: TrainedModel) -> TrainedModel:
@@ -80,7 +111,6 @@ def reloaded(model: TrainedModel) -> TrainedModel:
 
 def _check_inputs(rules: Rules, sample: Sample, learner: Learner) -> None:
     job = sample.job(learner)
-    assert not isinstance(job.target, Gradients)
     shared = {"table": job.table.store.values, "weights": job.weights, "target": job.target.values}
     before = {name: values.copy() for name, values in shared.items()}
     train(job)

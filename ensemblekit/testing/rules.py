@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from ensemblekit.parts.part import Part
+from ensemblekit.parts.registry import noun_of
 
 
 class ConformanceError(AssertionError):
@@ -32,12 +33,15 @@ class Rules:
     @classmethod
     def of(cls, part: object, role: type[Part]) -> "Rules":
         rules = cls(part)
-        with rules("kind", f"Subclass `ek.{role.__name__}`, and pass an instance."):
-            require(isinstance(part, role), f"it is not an instance of `ek.{role.__name__}`")
+        with rules("kind", f"Subclass `ek.{noun_of(role).capitalize()}`, and pass an instance."):
+            require(isinstance(part, role), f"it is not an instance of `ek.{noun_of(role).capitalize()}`")
         return rules
 
     def on(self, setting: str) -> "Rules":
         return Rules(self.part, f" on {setting}")
+
+    def inside(self, ensemble: str) -> "Rules":
+        return Rules(self.part, f"{self.setting}, in {ensemble}")
 
     @contextmanager
     def __call__(self, name: str, mend: str) -> Iterator[None]:

@@ -9,10 +9,12 @@ import numpy as np
 from ensemblekit.base.arrays import Array, Floats, Ints
 from ensemblekit.model.trained import TrainedModel
 from ensemblekit.parts.job import Job
-from ensemblekit.parts.learner import Learner, Model
+from ensemblekit.parts.learner import Learner
+from ensemblekit.parts.model import Model
 from ensemblekit.table.columns import Table
-from ensemblekit.table.targets import Classes, Gradients, Kind
-from ensemblekit.workflows.fitting import fit, job_for, read_for_spec
+from ensemblekit.table.targets import KINDS, Classes, Kind, Target, Unlabelled
+from ensemblekit.workflows.fitting import fit, read_for_spec
+from ensemblekit.workflows.framing import job_for
 
 ROWS = 240
 
@@ -24,13 +26,28 @@ class Sample:
     columns: dict[str, Array]
     y: Array
     weights: Floats | None = None
+    roles: dict[str, Any] = attrs.Factory(dict)  # further keywords of `fit`
+
+    @property
+    def is_labelled(self) -> bool:
+        return not issubclass(Target.of_kind[self.kind], Unlabelled)
 
     def fit(self, learner: Learner, **options: Any) -> TrainedModel:
-        return fit(learner, self.columns, self.y, task=self.kind, weight=self.weights, **options)
+        return fit(learner, self.columns, **self._keywords(), **options)
 
     def job(self, learner: Learner) -> Job:
-        y = self.y.copy()  # a faulty part may write to it
-        return job_for(*read_for_spec(learner, self.columns, y, task=self.kind, weight=self.weights))
+        return job_for(*read_for_spec(learner, self.columns, **self._keywords()))
+
+    def with_fields(self, flags: Sequence[str]) -> "Sample":
+        """Add groups of eight rows, each of one weight, and a column of 0 and 1 for each named field."""
+        groups, columns = np.arange(ROWS) // 8, dict.fromkeys(flags, (np.arange(ROWS) % 3 > 0) * 1.0)
+        weights = None if self.weights is None else self.weights[groups]
+        roles = {"group": groups, "fields": tuple(flags)}
+        return attrs.evolve(self, columns=self.columns | columns, weights=weights, roles=roles)
+
+    def _keywords(self) -> dict[str, Any]:
+        y = self.y.copy() if self.is_labelled else None  # a faulty part may write to it
+        return {"target": y, "task": self.kind, "weight": self.weights, **self.roles}
 
     def table(self, model: TrainedModel) -> Table:
         return model.schema.encode(self.columns)
@@ -56,11 +73,12 @@ def samples(kinds: Sequence[Kind]) -> Iterator[Sample]:
     if "classification" in kinds:
         yield Sample("two classes", "classification", columns, np.digitize(signal, [0.3]), weights)
         yield Sample("three classes", "classification", columns, np.digitize(signal, [-0.5, 0.5]), weights)
+    for kind in (each for each in kinds if each not in KINDS):
+        yield Sample(f"the task `{kind}`", kind, columns, 10 + signal, weights)
 
 
 def targets_of(job: Job) -> Floats:
     """Return what a perfect model would output."""
-    assert not isinstance(job.target, Gradients)
     if isinstance(job.target, Classes):
         return np.eye(job.target.outputs)[job.target.values]
     return job.target.values[:, None]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ensemblekit.base.arrays import Array, Floats, Ints
 from ensemblekit.base.caching import cached_property
-from ensemblekit.parts.learner import Model
+from ensemblekit.parts.model import Model
 from ensemblekit.table.columns import Feature, Table
 
 if TYPE_CHECKING:

@@ -16,12 +16,14 @@ from ensemblekit.engine.folds import Split, hold_out, k_folds
 from ensemblekit.engine.training import train
 from ensemblekit.parts.error_attribution import attributing_errors
 from ensemblekit.parts.job import Job, derive_seed
-from ensemblekit.parts.metric import Metric, Outcome
+from ensemblekit.parts.metric import Metric
+from ensemblekit.parts.outputs import Outputs
 from ensemblekit.spec import Spec
 from ensemblekit.table.columns import Table
-from ensemblekit.table.rows import equal_weights
+from ensemblekit.table.rows import Rows, equal_weights
 from ensemblekit.table.targets import Classes
-from ensemblekit.workflows.fitting import baseline_of, naming_rows, never_negative, rows_of
+from ensemblekit.workflows.fitting import naming_rows
+from ensemblekit.workflows.framing import baseline_of, outputs_of, rows_of
 
 FOLDS = 5
 MOST_ROWS_FOR_FOLDS = 5000  # with more, one held-out share is precise enough
@@ -37,44 +39,53 @@ def basis_of(table: Table, splits: Sequence[Split]) -> str:
     return f"{sum(len(outside) for _, outside in splits):,} rows held out {how}"
 
 
+def heading_of(basis: str, positive: str | None) -> str:
+    return f"On {basis}{'' if positive is None else f', with `{positive}` as the positive class'}:"
+
+
 def check_folds(folds: int | None) -> None:
     if folds is not None and not (isinstance(folds, int | np.integer) and 2 <= folds <= 10**6):
         raise SpecError(f"`folds` must be a whole number of at least 2, not {folds!r}.")
 
 
-def splits_for(spec: Spec, job: Job, folds: int | None) -> list[Split]:
+def splits_for(spec: Spec, rows: Rows, folds: int | None) -> list[Split]:
     seed = derive_seed(spec.seed, -6)
     timed = isinstance(spec.model, Ensemble) and spec.model.time_limit is not None  # each fit may use it all
-    if folds is None and (timed or len(job) > MOST_ROWS_FOR_FOLDS):
-        return [hold_out(job, HELD_OUT_SHARE, seed)]
-    return k_folds(job, folds or FOLDS, seed)
-
-
-def measure(
-    metrics: Mapping[str, Metric], dataset: Dataset, rows: Ints, outputs: Floats, codes: Ints | None
-) -> dict[str, float]:
-    """Measure outputs for these rows of the dataset. Rates become counts, as the target is."""
-    if (exposure := dataset.table.exposure) is not None and codes is None:
-        outputs = outputs * exposure[rows, None]
-    weights = dataset.weights
-    weights = equal_weights(len(rows)) if weights is None else weights[rows] / weights.max()
-    outcome = Outcome(dataset.target.values[rows], outputs, weights, codes)
-    with attributing_errors():
-        return {name: float(metric.measure(outcome)) for name, metric in metrics.items()}
+    if folds is None and (timed or len(rows) > MOST_ROWS_FOR_FOLDS):
+        return [hold_out(rows, HELD_OUT_SHARE, seed)]
+    return k_folds(rows, folds or FOLDS, seed)
 
 
 @attrs.frozen(eq=False)
 class Answers:
-    """What was predicted for the held-out rows of some splits, one split after another."""
+    """What was predicted for some rows of a dataset."""
 
+    described: Outputs
     rows: Ints
     outputs: Floats
     codes: Ints | None
-    seconds: float
+    seconds: float = 0.0
 
-    def measure(self, dataset: Dataset, metric: Metric, kept: Any = slice(None)) -> float:
+    @classmethod
+    def constant(cls, described: Outputs, rows: Ints, outputs: Floats) -> "Answers":
+        codes = np.full(len(rows), outputs.argmax()) if described.of_classes else None
+        return cls(described, rows, np.broadcast_to(outputs, (len(rows), len(outputs))), codes)
+
+    def take(self, kept: Any) -> "Answers":
         codes = None if self.codes is None else self.codes[kept]
-        return measure({"": metric}, dataset, self.rows[kept], self.outputs[kept], codes)[""]
+        return attrs.evolve(self, rows=self.rows[kept], outputs=self.outputs[kept], codes=codes)
+
+    def measure(self, dataset: Dataset, metric: Metric) -> float:
+        return self.measure_all(dataset, {"": metric})[""]
+
+    def measure_all(self, dataset: Dataset, metrics: Mapping[str, Metric]) -> dict[str, float]:
+        """Rates are measured as counts, as the target is."""
+        weights, table = dataset.weights, dataset.table.take(self.rows)
+        weights = equal_weights(len(table)) if weights is None else weights[self.rows] / weights.max()
+        rows, outputs = Rows(table, dataset.target.take(self.rows), weights), self.outputs
+        outcome = self.described.outcome(rows, self.described.in_target_units(outputs, table), self.codes)
+        with attributing_errors():
+            return {name: float(metric.measure(outcome)) for name, metric in metrics.items()}
 
 
 _Fold = tuple[Floats, Ints | None, float]  # outputs, class codes and seconds
@@ -85,16 +96,15 @@ def cross_fit(
 ) -> Iterator[Answers | EnsembleKitError]:
     """Fit every job on every split, all side by side. Yield each job's answers, or why it has none."""
     results = run_jobs(_fit_fold, [(job, split) for job in jobs for split in splits], dataset.table)
-    floored = never_negative(dataset)
-    for _ in jobs:
+    for job in jobs:
         folds = [next(results) for _ in splits]
         try:
             with naming_rows(dataset):
-                answers = _joined(splits, list(map(_unless_failed, folds)))
+                answers = _joined(outputs_of(job, dataset), splits, list(map(_unless_failed, folds)))
         except EnsembleKitError as error:
             yield error
         else:
-            yield attrs.evolve(answers, outputs=answers.outputs.clip(0)) if floored else answers
+            yield answers
 
 
 def answers_of(job: Job, dataset: Dataset, splits: Sequence[Split]) -> Answers:
@@ -134,17 +144,19 @@ def _unless_failed(fold: _Fold | EnsembleKitError) -> _Fold:
     return fold
 
 
-def _joined(splits: Sequence[Split], folds: Sequence[_Fold]) -> Answers:
+def _joined(described: Outputs, splits: Sequence[Split], folds: Sequence[_Fold]) -> Answers:
     outputs, codes, seconds = zip(*folds, strict=True)
     rows = np.concatenate([outside for _, outside in splits])
     all_codes = None if codes[0] is None else np.concatenate(codes)
-    return Answers(rows, np.concatenate(outputs), all_codes, float(np.median(seconds)))
+    return Answers(
+        described, rows, described.in_range(np.concatenate(outputs)), all_codes, float(np.median(seconds))
+    )
 
 
-def baseline_answers(dataset: Dataset, splits: Sequence[Split]) -> Answers:
-    """Answer each split's held-out rows with the class shares, or the mean, of its fitted rows."""
+def baseline_answers(dataset: Dataset, described: Outputs, splits: Sequence[Split]) -> Answers:
+    """Answer each split's held-out rows with the baseline of its fitted rows."""
     rows, folds = rows_of(dataset), list[_Fold]()
     for inside, outside in splits:
-        outputs = np.tile(baseline_of(rows.take(inside)), (len(outside), 1))
+        outputs = np.tile(baseline_of(rows.take(inside), described), (len(outside), 1))
         folds.append((outputs, outputs.argmax(axis=1) if isinstance(rows.target, Classes) else None, 0.0))
-    return _joined(splits, folds)
+    return _joined(described, splits, folds)

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ensemblekit.base.arrays import Array, Floats, Ints
+from ensemblekit.base.arrays import Array, Floats
 from ensemblekit.base.errors import SpecError, warn
 from ensemblekit.base.threads import thread_budget
 from ensemblekit.data import Dataset
@@ -15,30 +15,26 @@ from ensemblekit.data.screening import with_copies
 from ensemblekit.data.sketch import RowSketch, share_text
 from ensemblekit.data.sources import is_partitioned
 from ensemblekit.engine.backend import backend, use_cluster
-from ensemblekit.engine.ensemble import Ensemble
 from ensemblekit.model.trained import TrainedModel
 from ensemblekit.parts.metric import Metric
 from ensemblekit.parts.options.building import Named
-from ensemblekit.parts.registry import create, name_of
+from ensemblekit.parts.outputs import Outputs
+from ensemblekit.parts.registry import name_of
 from ensemblekit.spec import Spec
 from ensemblekit.table.rows import Rows
-from ensemblekit.table.targets import Classes, Kind
 from ensemblekit.workflows.cross_fitting import (
     FOLDS,
+    Answers,
     answers_of,
     baseline_answers,
     basis_of,
     check_folds,
-    measure,
+    heading_of,
     splits_for,
 )
-from ensemblekit.workflows.fitting import baseline_of, job_for, read_for_spec, with_validation
-from ensemblekit.workflows.predicting import as_model, prediction_columns
-
-_USUAL = {
-    "classification": ("accuracy", "balanced_accuracy", "auc", "log_loss"),
-    "regression": ("rmse", "mae", "r2"),
-}
+from ensemblekit.workflows.fitting import read_for_spec, with_validation
+from ensemblekit.workflows.framing import baseline_of, job_for, outputs_of, rows_of
+from ensemblekit.workflows.predicting import as_model
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -46,12 +42,18 @@ class Evaluation(Mapping[str, float]):
     """A mapping of each metric's name to its figure, which is NaN where these rows leave it undefined."""
 
     metrics: dict[str, float]
-    baseline: dict[str, float]  # of always answering with the training rows' class shares, or their mean
+    baseline: dict[str, float]  # of always answering with the training rows' class shares, mean or quantile
     rows: int
     basis: str  # which rows the figures come from
     held_out: bool = True  # False: some or all of them are training rows
     notes: tuple[str, ...] = ()
     predictions: dict[str, Array] | None = None  # from `cross_validate`: `row`, then what `predict` writes
+    positive: str | None = None  # the class that precision, recall and the like are about
+
+    @property
+    def heading(self) -> str:
+        """Says which rows, and which class, the metrics are about."""
+        return heading_of(self.basis, self.positive)
 
     def __getitem__(self, name: str) -> float:
         return self.metrics[name]
@@ -65,9 +67,7 @@ class Evaluation(Mapping[str, float]):
     def __repr__(self) -> str:
         width = max(map(len, ["metric", *self]))
         lines = [f"{name:{width}}  {self[name]:>11.6g}  {self.baseline[name]:>11.6g}" for name in self]
-        return "\n".join(
-            [f"On {self.basis}:", f"{'metric':{width}}  {'model':>11}  {'baseline':>11}", *lines]
-        )
+        return "\n".join([self.heading, f"{'metric':{width}}  {'model':>11}  {'baseline':>11}", *lines])
 
 
 def evaluate(
@@ -77,6 +77,8 @@ def evaluate(
     *,
     weight: Any = None,
     exposure: Any = None,
+    offset: Any = None,
+    group: Any = None,
     metrics: Sequence[Any] = (),
     threads: int | None = None,
     client: Any = None,
@@ -89,13 +91,15 @@ def evaluate(
         target: A column's name or an array; by default the column that the model was trained on.
         weight: Likewise, the rows' weights.
         exposure: Likewise, the rows' exposure.
+        offset: Likewise, the rows' offsets.
+        group: Likewise, the rows' groups, for a metric that reads them.
         metrics: Names, mappings or instances, to be reported after the task's usual metrics.
         threads: The most threads to use.
         client: A Dask client, or a scheduler's address, to score a Dask data frame or a folder on.
     """
     model = as_model(model)
-    chosen = metrics_for(model.spec, model.schema.kind, metrics)
-    roles = {"target": target, "weight": weight, "exposure": exposure}
+    chosen = metrics_for(model.description, metrics)
+    roles = {"target": target, "weight": weight, "exposure": exposure, "offset": offset, "group": group}
     given = {role: value for role, value in roles.items() if value is not None}
     with thread_budget(threads), use_cluster(client):
         if is_partitioned(data):
@@ -125,31 +129,28 @@ def cross_validate(
     check_folds(folds)
     with thread_budget(threads), use_cluster(client):
         spec, dataset = read_for_spec(spec, data, target, seed=seed, **options)
-        chosen = metrics_for(spec, dataset.schema.kind, metrics)
+        chosen = metrics_for(outputs_of(job_for(spec, dataset), dataset), metrics)
         dataset, watched = with_validation(with_copies(dataset), validation)
         warn(*dataset.cautions)
         return attrs.evolve(estimate(spec, dataset, chosen, folds, watched), notes=dataset.notes)
 
 
-def metrics_for(spec: Spec, kind: Kind, extra: Sequence[Any] = ()) -> dict[str, Metric]:
-    """Return the task's usual metrics that this model can be measured by, its loss's own, and `extra`."""
-    probabilities = spec.model.abilities(kind).probabilities
-    usual = [create(Metric, name) for name in _USUAL[kind]]
-    loss = spec.model.recipe(kind).loss if isinstance(spec.model, Ensemble) else None
-    if loss is not None and (own := loss.own_metric()) is not None:
-        usual.append(own)
-    chosen = {name_of(each): each for each in usual if probabilities or not each.needs_probabilities}
+def metrics_for(described: Outputs, extra: Sequence[Any] = ()) -> dict[str, Metric]:
+    """Return the metrics that are reported for these outputs, and then `extra`."""
+    chosen = {name_of(each): each for each in described.reported_metrics()}
     for each in [extra] if isinstance(extra, str | Mapping | Metric) else extra:
-        if not Named(Metric).fit(each):
-            raise SpecError(f"A metric is a name, a mapping or an `ek.Metric`, not {each!r}.")
-        metric = Named(Metric).take(each)
-        name = name_of(metric)
-        if kind not in metric.kinds:
-            raise SpecError(f"The metric `{name}` is not for {kind}.")
-        if metric.needs_probabilities and not probabilities:
-            raise SpecError(f"The metric `{name}` needs probabilities, which this model does not give.")
+        name = name_of(metric := metric_named(described, each))
         chosen[name if chosen.get(name, metric) == metric else repr(metric)] = metric
     return chosen
+
+
+def metric_named(described: Outputs, given: Any) -> Metric:
+    """Return the metric that the user means, or refuse one that cannot measure these outputs."""
+    if not Named(Metric).fit(given):
+        raise SpecError(f"A metric is a name, a mapping or an `ek.Metric`, not {given!r}.")
+    metric: Metric = Named(Metric).take(given)
+    described.check_metric(metric)
+    return metric
 
 
 def evaluate_dataset(
@@ -169,9 +170,9 @@ def _evaluate_outputs(
     metrics: Mapping[str, Metric],
     sketch: RowSketch | None,
 ) -> Evaluation:
-    rows = np.arange(len(dataset.table))
-    figures = measure(metrics, dataset, rows, outputs, model.label_codes(outputs))
-    baseline = _measure_constant(metrics, dataset, rows, model.baseline)
+    rows, described = np.arange(len(dataset.table)), model.description
+    figures = Answers(described, rows, outputs, model.label_codes(outputs)).measure_all(dataset, metrics)
+    baseline = Answers.constant(described, rows, model.baseline).measure_all(dataset, metrics)
     are_same = sketch.is_of(hashes) if sketch else fingerprint == model.schema.fingerprint
     basis, share = f"{len(rows):,} test rows", sketch.share_in(hashes) if sketch else float(are_same)
     flattered = "so the figures are better than new rows will give."
@@ -182,7 +183,9 @@ def _evaluate_outputs(
         basis = f"{len(rows):,} rows, {share_text(share)} of them training rows"
         dataset = dataset.cautioned(f"Of these rows, {share_text(share)} are training rows, {flattered}")
     warn(*dataset.cautions)
-    return Evaluation(figures, baseline, len(rows), basis, not share, dataset.notes)
+    return Evaluation(
+        figures, baseline, len(rows), basis, not share, dataset.notes, positive=described.positive_label
+    )
 
 
 def estimate(
@@ -194,35 +197,24 @@ def estimate(
 ) -> Evaluation:
     """Fit the spec again on parts of the training rows, and measure it on the rest."""
     job = attrs.evolve(job_for(spec, dataset), validation=validation)
-    splits = splits_for(spec, job, folds)
+    splits = splits_for(spec, rows_of(dataset), folds)
     answers = answers_of(job, dataset, splits)
-    order = np.argsort(answers.rows)
-    rows, outputs = answers.rows[order], answers.outputs[order]
-    codes = None if answers.codes is None else answers.codes[order]
+    answers = answers.take(np.argsort(answers.rows))
+    described, rows = answers.described, answers.rows
     if len(rows) == len(job):  # the folds' own baselines differ only by chance, and would blur an AUC of 0.5
-        baseline = _measure_constant(metrics, dataset, rows, baseline_of(job))
+        baseline = Answers.constant(described, rows, baseline_of(job, described))
     else:
-        flat = baseline_answers(dataset, splits)
-        baseline = measure(metrics, dataset, flat.rows, flat.outputs, flat.codes)
+        baseline = baseline_answers(dataset, described, splits)
 
-    probabilities = spec.model.abilities(dataset.schema.kind).probabilities
+    labels = None if dataset.schema.classes is None else dataset.schema.classes[answers.codes]
     predictions = {"row": rows if dataset.source_rows is None else dataset.source_rows[rows]}
-    predictions |= prediction_columns(dataset.schema, dataset.table.take(rows), outputs, codes, probabilities)
-    if not (
-        is_first := np.diff(predictions["row"], prepend=-1) > 0
-    ).all():  # a counted row is held out in parts
-        predictions = {name: column[is_first] for name, column in predictions.items()}
+    predictions |= described.columns(answers.outputs, dataset.table.take(rows), labels)
+    is_first = np.diff(predictions["row"], prepend=-1) > 0  # a counted row is held out in parts
     return Evaluation(
-        measure(metrics, dataset, rows, outputs, codes),
-        baseline,
+        answers.measure_all(dataset, metrics),
+        baseline.measure_all(dataset, metrics),
         len(rows),
         basis_of(job.table, splits),
-        predictions=predictions,
+        predictions={name: column[is_first] for name, column in predictions.items()},
+        positive=described.positive_label,
     )
-
-
-def _measure_constant(
-    metrics: Mapping[str, Metric], dataset: Dataset, rows: Ints, constant: Floats
-) -> dict[str, float]:
-    codes = np.full(len(rows), constant.argmax()) if isinstance(dataset.target, Classes) else None
-    return measure(metrics, dataset, rows, np.broadcast_to(constant, (len(rows), len(constant))), codes)

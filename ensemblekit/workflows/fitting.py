@@ -8,10 +8,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ensemblekit.base.arrays import Floats
 from ensemblekit.base.errors import DataError, EnsembleKitError, RowError, SpecError, suggest, warn
 from ensemblekit.base.threads import thread_budget
 from ensemblekit.data import DataOptions, Dataset, read_training
+from ensemblekit.data.options import ROLES
 from ensemblekit.data.outliers import with_caps
 from ensemblekit.data.screening import screened, with_copies
 from ensemblekit.data.sketch import share_text
@@ -22,17 +22,26 @@ from ensemblekit.engine.ensemble_model import cautions_of
 from ensemblekit.engine.training import train
 from ensemblekit.model.trained import TrainedModel
 from ensemblekit.parts.error_attribution import attributing_errors
-from ensemblekit.parts.job import Job
-from ensemblekit.parts.learner import Learner, Model
+from ensemblekit.parts.learner import Learner
+from ensemblekit.parts.loss import BaseLoss
+from ensemblekit.parts.model import Model
+from ensemblekit.parts.outputs import Outputs
 from ensemblekit.parts.progress import Callback, Progress
 from ensemblekit.spec import Spec, as_spec
 from ensemblekit.spec.plain import found_in
 from ensemblekit.spec.sources import bundled_specs
 from ensemblekit.table.columns import Feature
-from ensemblekit.table.rows import Rows, equal_weights
+from ensemblekit.table.rows import Rows
 from ensemblekit.table.targets import Classes, Numbers
+from ensemblekit.workflows.framing import (
+    baseline_of,
+    job_for,
+    outputs_of,
+    rows_of,
+    target_range,
+    with_implied_loss,
+)
 
-_PER_ROW = ("target", "weight", "exposure", "group", "time")
 _SCALES = 1e-120, 1e120  # of a target, so that sums of its squares neither vanish nor overflow
 
 
@@ -60,13 +69,14 @@ def fit(
         data: An array, a data frame or a path. On a cluster, a Dask data frame or a Parquet folder too.
         target: A column's name, or an array.
         validation: Rows for the history and for early stopping: a table that has the target's column, or
-            a tuple `(data, target)`, to which a dict of `weight` and `exposure` arrays may be added.
+            a tuple `(data, target)`, to which a dict of arrays such as `weight` may be added.
         seed: Overrides the spec's.
         threads: The most threads to use. The model is the same with any number.
         client: A Dask client, or a scheduler's address, whose workers fit the independent members.
         callbacks: Each is called with a `Progress` after every round.
         resume: A model of the same spec and data with fewer rounds, to be continued.
-        **options: Any key of a spec's `data`. `weight`, `exposure`, `group` and `time` take arrays too.
+        **options: Any key of a spec's `data`. `weight`, `exposure`, `offset`, `group` and `time` take
+            arrays too.
     """
     inputs = _input_files(spec, data, validation)
     with thread_budget(threads), use_cluster(client):
@@ -90,7 +100,7 @@ def read_for_spec(
             if name in valid:
                 raise SpecError(f"`{name}` is a keyword of `ek.fit`, but not of this function.")
             raise SpecError(f"There is no keyword `{name}`.{suggest(name, valid)}")
-    given = {name: options[name] for name in _PER_ROW if not isinstance(options.get(name, ""), str)}
+    given = {name: options[name] for name in ROLES if not isinstance(options.get(name, ""), str)}
     resolved = resolved.override(seed=seed, data=options | dict.fromkeys(given))
     needed = needed_features(resolved)
     if isinstance(resume, TrainedModel):
@@ -100,6 +110,8 @@ def read_for_spec(
     else:
         dataset = read_training(data, resolved.data, given, resolved.kinds, needed)
     _check_scale(dataset)
+    if not isinstance(resume, TrainedModel) or found_in(resume.spec.model, BaseLoss):
+        resolved = with_implied_loss(resolved, dataset)
     return resolved, dataset if dataset.partitions else screened(dataset)
 
 
@@ -118,15 +130,17 @@ def fit_dataset(
     inputs: tuple[str, ...] = (),
 ) -> TrainedModel:
     """Train on data that `read_for_spec` has read. The model will refuse to be saved over `inputs`."""
-    partitions = dataset.partitions
-    job = partitions.summary_job(spec) if partitions else job_for(spec, dataset)
-    floored = never_negative(dataset)
-    baseline, places = baseline_of(job), dataset.places
+    partitions, job = dataset.partitions, job_for(spec, dataset)
+    described, places = outputs_of(job, dataset), dataset.places
+    with attributing_errors():
+        baseline = baseline_of(job, described)
 
     def trained(model: Model) -> TrainedModel:
         known = with_copies(dataset) if dataset.search and dataset.search.is_done else dataset
-        notes = (*known.notes, *cautions_of([model]))
-        return TrainedModel(spec, known.schema, model, baseline, notes, floored, inputs=inputs, places=places)
+        notes = (*known.notes, *cautions_of(model))
+        return TrainedModel(
+            spec, known.schema, model, described, baseline, notes, inputs=inputs, places=places
+        )
 
     if not isinstance(callbacks, Iterable):
         callbacks = [callbacks] if callbacks else []
@@ -135,7 +149,7 @@ def fit_dataset(
     job = attrs.evolve(
         job,
         validation=validation,
-        callbacks=tuple(_for_user(callback, trained, floored) for callback in callbacks),
+        callbacks=tuple(_for_user(callback, trained, described) for callback in callbacks),
         resume=None if resume is None else resume.fitted,
     )
     try:
@@ -148,62 +162,6 @@ def fit_dataset(
         warn(*(note for note in result.notes if note not in dataset.notes))
         return result
     raise error
-
-
-def job_for(spec: Spec, dataset: Dataset) -> Job:
-    """Return the job that fits the spec's model to all the rows."""
-    rows = rows_of(dataset)
-    rows.table.store.fingerprint = dataset.schema.fingerprint
-    return Job(rows.table, rows.target, rows.weights, spec.model, spec.seed)
-
-
-def target_range(dataset: Dataset) -> tuple[float, float]:
-    """Return the least and the greatest of the targets or, given an exposure, of the rates."""
-    if dataset.partitions:
-        ends: tuple[float, float] = dataset.partitions.target_range
-        return ends
-    values, exposure = dataset.target.values, dataset.table.exposure
-    with np.errstate(over="ignore"):
-        values = values if exposure is None else values / exposure
-    return float(values.min()), float(values.max())
-
-
-def never_negative(dataset: Dataset) -> bool:
-    """Say whether the target is a count or an amount: it has an exposure, and no row's is below zero."""
-    return dataset.schema.needs_exposure and target_range(dataset)[0] >= 0
-
-
-def baseline_of(rows: Rows) -> Floats:
-    """Return the outputs of a model that knows only these rows' targets: class shares, or the mean."""
-    weights = rows.weights if rows.weighted else None
-    if isinstance(rows.target, Classes):
-        totals = np.bincount(rows.target.values, weights, rows.target.outputs)
-        return np.asarray(totals / totals.sum())
-    assert isinstance(rows.target, Numbers)
-    return np.asarray(np.average(rows.target.values, weights=weights, keepdims=True))
-
-
-def rows_of(dataset: Dataset) -> Rows:
-    """Return the rows as learners see them: weights of mean one and, given an exposure, rates.
-
-    Fitting rates weighted by exposure is, for the Poisson loss, the same as an offset of its logarithm,
-    and it is right for every other learner too.
-    """
-    if dataset.partitions:
-        raise DataError(
-            "Rows in partitions cannot be held out. Keep some files apart, and evaluate on those."
-        )
-    target, weights, exposure = dataset.target, dataset.weights, dataset.table.exposure
-    if weights is not None:
-        weights = weights / weights.max()  # so that the mean cannot overflow
-        weights = None if weights.min() == 1 else weights / weights.mean()
-    if exposure is not None and isinstance(target, Numbers):
-        target = Numbers(
-            target.values / exposure, None if target.capped is None else target.capped / exposure
-        )
-        weights = exposure * (1 if weights is None else weights)
-        weights = weights / weights.mean()
-    return Rows(dataset.table, target, equal_weights(len(dataset.table)) if weights is None else weights)
 
 
 @contextmanager
@@ -245,7 +203,7 @@ def with_validation(dataset: Dataset, validation: Any) -> tuple[Dataset, Rows | 
 
 def _check_scale(dataset: Dataset) -> None:
     if (size := max(map(abs, target_range(dataset)))) and not _SCALES[0] <= size <= _SCALES[1]:
-        name = "target" + " divided by the exposure" * dataset.schema.needs_exposure
+        name = "target" + " divided by the exposure" * ("exposure" in dataset.schema.inputs)
         raise DataError(
             f"The largest {name} has the size {size:.3g}, but must be from {_SCALES[0]:g} to {_SCALES[1]:g}. "
             "Give it in another unit, or take its logarithm."
@@ -265,13 +223,13 @@ def _input_files(spec: Any, data: Any, validation: Any) -> tuple[str, ...]:
     return tuple(os.path.abspath(path) for path in paths if os.path.isfile(path))
 
 
-def _for_user(callback: Callback, trained: Callable[[Model], TrainedModel], floored: bool) -> Callback:
+def _for_user(callback: Callback, trained: Callable[[Model], TrainedModel], described: Outputs) -> Callback:
     if not callable(callback):
         raise EnsembleKitError(f"A callback must be callable, but {callback!r} is not.")
 
     def call(progress: Progress) -> bool | str | None:
-        if floored and progress.validation is not None:
-            progress = attrs.evolve(progress, validation=progress.validation.clip(0))
+        if progress.validation is not None:
+            progress = attrs.evolve(progress, validation=described.in_range(progress.validation))
         try:
             return callback(progress.with_models(trained))
         except Exception as error:

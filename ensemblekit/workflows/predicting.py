@@ -6,15 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ensemblekit.base.arrays import Array, Floats, Ints
+from ensemblekit.base.arrays import Array
 from ensemblekit.base.errors import DataError, warn
 from ensemblekit.base.files import PathLike, check_destination, check_standard_output, print_bytes
 from ensemblekit.base.threads import thread_budget
-from ensemblekit.data import Drift, Schema, write_table
+from ensemblekit.data import Drift, write_table
 from ensemblekit.data.sources import is_partitioned
 from ensemblekit.engine.backend import backend
 from ensemblekit.model.trained import TrainedModel
-from ensemblekit.table.columns import Table
 from ensemblekit.workflows.reasons import Reasons
 
 
@@ -84,26 +83,12 @@ def _batches(
     for batch in (batch for part in parts for batch in model.schema.batches(part, keep, drift)):
         table = batch.table
         outputs = model.outputs(table)
-        codes = model.label_codes(outputs)
-        columns = prediction_columns(model.schema, table, outputs, codes, model.has_probabilities)
-        columns |= model.extra_outputs(table)
+        columns = model.columns_of(outputs, table)
         if explaining:
-            columns |= explaining.columns(table, codes)
+            columns |= explaining.columns(table, model.label_codes(outputs))
         if clash := next((name for name in batch.kept if name in columns), None):
             raise DataError(f"Column `{clash}` cannot be kept, since the output has a column of that name.")
         yield batch.kept | columns
-
-
-def prediction_columns(
-    schema: Schema, table: Table, outputs: Floats, codes: Ints | None, probabilities: bool
-) -> dict[str, Array]:
-    """Return `prediction`, then `p_<class>` for each class or, given an exposure, `rate`."""
-    if schema.classes is not None:
-        shares = zip(schema.labels, outputs.T, strict=True) if probabilities else ()
-        return {"prediction": schema.classes[codes], **{f"p_{label}": share for label, share in shares}}
-    if table.exposure is None:
-        return {"prediction": outputs[:, 0]}
-    return {"prediction": outputs[:, 0] * table.exposure, "rate": outputs[:, 0]}
 
 
 def as_model(model: TrainedModel | PathLike) -> TrainedModel:

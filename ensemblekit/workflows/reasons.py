@@ -18,12 +18,16 @@ class Reasons:
 
     def __init__(self, model: TrainedModel, count: int) -> None:
         check_count("reasons", count)
-        self.explainer = Explainer(model)
+        self.explainer, self.positive = Explainer(model), model.description.positive
         self.count = min(count, len(self.explainer.columns))
 
     def columns(self, table: Table, codes: Ints | None) -> dict[str, Array]:
-        """An effect is positive if it raises the number, or favours the class in `codes`."""
+        """An effect is positive if it raises the number, or favours the class of interest.
+
+        Of many classes with no such one, it favours the row's own class in `codes`.
+        """
         explainer = self.explainer
+        codes = codes if self.positive is None else np.full(len(table), self.positive)
         chosen, effects = np.empty((len(table), self.count), np.intp), np.empty((len(table), self.count))
         size = max(1, _CELLS // (len(explainer.columns) * len(explainer.base)))
         for first in range(0, len(table), size):
@@ -33,12 +37,12 @@ class Reasons:
             effects[rows] = np.take_along_axis(values, chosen[rows], axis=1)
         effects[np.abs(effects) <= _ROUNDING * np.abs(effects[:, :1])] = np.nan
 
-        texts, matrix = np.full(chosen.shape, "", object), table.matrix()
+        texts, matrix = np.full(chosen.shape, "", object), explainer.matrix(table)
         for column in np.unique(chosen):
             own = explainer.columns.positions(explainer.columns.names[column])[0]
             rows, ranks = np.nonzero((chosen == column) & ~np.isnan(effects))
             distinct, which = np.unique(matrix[rows, own], return_inverse=True)
-            feature = table.features[own]
+            feature = explainer.columns.features[own]
             texts[rows, ranks] = np.array([_reason(feature, each) for each in distinct.tolist()], object)[
                 which
             ]

@@ -20,6 +20,17 @@ def check_metric(metric: ek.Metric, recipe: ek.Recipe) -> None:
         require_probabilities(metric, recipe.learners)
 
 
+def only_typical(updater: ek.Part, outputs: ek.Outputs) -> ek.Outputs:
+    """Refuse members that estimate a quantile, which weighing rows by their errors would move."""
+    if outputs.statistic:
+        raise ek.SpecError(
+            f"`{ek.name_of(updater)}` weighs rows by their errors, so its members would no longer estimate "
+            f"{outputs.statistic}.",
+            "updater",
+        )
+    return outputs
+
+
 def check_balanced(balanced: bool, recipe: ek.Recipe) -> None:
     if balanced and recipe.kind != "classification":
         raise ek.SpecError("`balanced` is for classification.", "updater")

@@ -69,7 +69,6 @@ def _heaviest(model: ek.EnsembleModel, rows: ek.Rows, target: ek.Classes) -> dic
 
 def bagging_tables(model: ek.EnsembleModel, rows: ek.Rows) -> ek.Tables:
     """Members that err in different places are better together than each is alone."""
-    assert not isinstance(rows.target, ek.Gradients)
     truth, classes = rows.target.values, isinstance(rows.target, ek.Classes)
 
     def answers(outputs: Floats) -> ek.Array:

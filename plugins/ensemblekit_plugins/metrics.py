@@ -61,36 +61,36 @@ class _ShareOfRight(_OfClasses):
     def measure(self, outcome: ek.Outcome) -> float:
         right, actual, given = _class_totals(outcome)
         counted = actual + given > 0
-        if outcome.outputs.shape[1] == 2:
-            counted[:-1] = False
+        if (positive := _positive(outcome)) is not None:
+            counted &= np.arange(len(counted)) == positive + 1
         whole = self.of_actual * actual + (1 - self.of_actual) * given
         return _ratio(right[counted], np.where(whole > 0, whole, 1)[counted])
 
 
 @attrs.frozen
 class Precision(_ShareOfRight):
-    """The share of the rows given a class that have it: for the second of two, or averaged over many."""
+    """The share of the rows given a class that have it: for the `positive` class, or averaged over many."""
 
     of_actual = 0.0
 
 
 @attrs.frozen
 class Recall(_ShareOfRight):
-    """The share of a class's rows that are given it: for the second of two, or averaged over many."""
+    """The share of a class's rows that are given it: for the `positive` class, or averaged over many."""
 
     of_actual = 1.0
 
 
 @attrs.frozen
 class F1(_ShareOfRight):
-    """The harmonic mean of precision and recall: for the second of two classes, or averaged over many."""
+    """The harmonic mean of precision and recall: for the `positive` class, or averaged over many."""
 
     of_actual = 0.5
 
 
 @attrs.frozen
 class Auc(_OfClasses):
-    """The area under the ROC curve; for many classes, the mean of each one's against the rest."""
+    """The area under the ROC curve: for the `positive` class, or the mean of each class's against the rest."""
 
     needs_probabilities = True
 
@@ -104,7 +104,7 @@ class Auc(_OfClasses):
 
 @attrs.frozen
 class AveragePrecision(_OfClasses):
-    """Precision, averaged over recall: for the second of two classes, or the mean over many."""
+    """Precision, averaged over recall: for the `positive` class, or the mean over many."""
 
     needs_probabilities = True
 
@@ -257,6 +257,11 @@ def _ratio(above: Floats, below: Floats) -> float:
     return float(np.mean(above / below)) if len(below) else math.nan
 
 
+def _positive(outcome: ek.Outcome) -> int | None:
+    """Return the one class that is measured, or None to average over all."""
+    return 1 if outcome.positive is None and outcome.outputs.shape[1] == 2 else outcome.positive
+
+
 def _labels(outcome: ek.Outcome) -> Array:
     return outcome.outputs.argmax(axis=1) if outcome.labels is None else outcome.labels
 
@@ -275,9 +280,9 @@ def _class_totals(outcome: ek.Outcome) -> tuple[Array, Array, Array]:
 
 
 def _curves(outcome: ek.Outcome) -> list[tuple[Floats, Floats]]:
-    """Return a curve for the second of two classes, or for each of many, if any row has that class."""
-    classes = outcome.outputs.shape[1]
-    wanted = ((code, outcome.truth == code) for code in (range(classes) if classes > 2 else [classes - 1]))
+    """Return a curve for the class of interest, or else for each class, if any row has that class."""
+    codes = range(outcome.outputs.shape[1]) if (positive := _positive(outcome)) is None else [positive]
+    wanted = ((code, outcome.truth == code) for code in codes)
     curves = (_curve(outcome.outputs[:, code], mask, outcome.weights) for code, mask in wanted if mask.any())
     return [curve for curve in curves if curve[0][-1] > 0]
 

@@ -342,7 +342,7 @@ def test_rates_are_fitted_and_counts_predicted_from_series_given_apart(client):
     parts = dd.from_pandas(frame, npartitions=4)
     model = ek.fit(pasted("stump", 4), parts[["x"]], parts.claims, exposure=parts.years, client=client)
     assert model.baseline[0] == pytest.approx(frame.claims.sum() / frame.years.sum())
-    assert model.never_negative
+    assert model.description.least == 0
     counts = client.compute(model.predict(parts[["x"]], exposure=parts.years)).result()
     np.testing.assert_allclose(counts, (1 + 2 * frame.x) * frame.years, rtol=0.03)
 

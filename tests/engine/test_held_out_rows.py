@@ -11,7 +11,8 @@ import ensemblekit as ek
 from ensemblekit.cli import main
 from ensemblekit.data import hashing
 from ensemblekit.engine import folds
-from ensemblekit.workflows.fitting import read_for_spec, rows_of
+from ensemblekit.workflows.fitting import read_for_spec
+from ensemblekit.workflows.framing import rows_of
 from ensemblekit_plugins import Bootstrap, Tree
 
 
@@ -306,3 +307,8 @@ def test_a_series_made_from_a_column_is_told_of(random):
     table = pd.DataFrame({"x": random.random(100), "w": 1 + random.random(100), "y": random.random(100)})
     with pytest.warns(ek.DataWarning, match="weight is a series named `w`"):
         ek.fit("linear", table, "y", weight=table.w / 2)
+
+
+def test_counts_that_follow_one_coarse_column_are_no_copies(random):
+    hour = random.integers(24, size=(8000, 1))
+    assert copies_in(hour, random.poisson(np.where(hour[:, 0] < 6, 2, 300)) * 1.0) == 0

@@ -6,6 +6,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import ensemblekit as ek
 from ensemblekit.cli import main
@@ -87,8 +88,10 @@ def assert_same(outputs, model, data):
     else:
         np.testing.assert_allclose(outputs["probabilities"], model.predict_proba(data), rtol=0, atol=1e-9)
         decided = np.ones(len(data), bool)
-        if model.ensemble and model.ensemble.balance.tilt is not None:  # undoing it lets rounding break ties
-            best = np.sort(model.ensemble.balance.favoured(outputs["probabilities"]))
+        if (
+            model.ensemble and model.ensemble.balance.sampling_prior is not None
+        ):  # undoing it lets rounding break ties
+            best = np.sort(model.ensemble.balance.weighted(outputs["probabilities"]))
             decided = best[:, -1] - best[:, -2] > 1e-12
         assert outputs["label"][decided].tolist() == model.predict(data)[decided].tolist()
 
@@ -176,7 +179,24 @@ class Unlinked(ek.Loss):
 
 class Floored(Squared):
     def link(self, scores):
-        return np.maximum(scores, -5)  # no prediction on these rows gets so low
+        return np.floor(scores)
+
+
+class Spelt(Squared):
+    """Uses every function that a formula takes."""
+
+    def link(self, scores):
+        smooth = np.logaddexp(scores, 1) + expit(scores) * np.tanh(-scores) + np.log1p(np.square(scores))
+        rough = np.expm1(np.clip(scores, -1, 1)) + np.sqrt(abs(scores)) ** 3 * (scores >= 1) - (scores <= 0)
+        return np.where(scores < 0.5, smooth, rough) + (scores == 7)
+
+
+@pytest.mark.parametrize("loss", [Spelt(), "poisson", "squared"])
+def test_a_link_and_an_offset_are_written_as_they_are_computed(run, loss):
+    train = TRAIN.assign(base=np.random.default_rng(0).random(len(TRAIN)))
+    for spec in (BOOSTER | {"loss": loss}, {"learner": "stump", "combiner": "bagging", "rounds": 3}):
+        model = ek.fit({"model": spec}, train, np.abs(TARGETS["numbers"]), offset="base")
+        assert_same(run(model, train), model, train)
 
 
 @pytest.mark.parametrize("target", ["two", "three"])

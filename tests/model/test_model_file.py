@@ -196,8 +196,8 @@ def test_a_newer_format_and_a_missing_plugin_are_named(path):
     with pytest.raises(ek.ModelFileError, match=r"`acme.Net`, from the package acme-parts.*2\.1"):
         ek.load(path)
     with editing(path) as manifest:
-        manifest["version"] = 2
-    with pytest.raises(ek.ModelFileError, match="format version 2"):
+        manifest["version"] = 99
+    with pytest.raises(ek.ModelFileError, match="format version 99"):
         ek.load(path)
 
 

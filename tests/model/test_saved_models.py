@@ -11,7 +11,7 @@ import pytest
 
 import ensemblekit as ek
 from ensemblekit.base.stored import stored_name
-from ensemblekit.model.file.archive import VERSION
+from ensemblekit.model.file.migrations import VERSION
 from ensemblekit.parts import registry
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

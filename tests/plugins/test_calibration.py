@@ -160,7 +160,7 @@ def test_with_exposure_an_interval_is_about_the_count():
     x, exposure = random.normal(size=(3000, 2)), random.uniform(1, 30, 3000)
     counts = random.poisson(exposure * np.exp(x[:, 0] / 2))
     model = ek.fit(over(Linear(loss="poisson"), Conformal()), x, counts, exposure=exposure)
-    ends = model.fitted.extra_outputs(model.schema.encode(x, exposure))
+    ends = model.predict_columns(x, exposure=exposure)
     mirrored = 2 * model.predict(x, exposure=exposure) - ends["upper"]
     assert mirrored.min() < 0
     np.testing.assert_allclose(ends["lower"], mirrored.clip(0), atol=1e-9)

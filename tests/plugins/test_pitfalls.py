@@ -300,9 +300,9 @@ def test_repeated_subjects_score_about_chance_when_grouped():
 def test_with_time_nothing_is_predicted_from_its_future():
     times = np.random.default_rng(0).permutation(np.repeat(np.arange(100.0), 4))
     table = ek.Table.of(times[:, None].copy())
-    table.store.times = times
+    table.store.fields["time"] = times
     for groups in (None, np.arange(400) % 20):
-        table.store.groups = groups
+        table.store.fields["group"] = groups
         rows = ek.Rows(table, ek.Numbers(times), ek.equal_weights(400))
         for inside, outside in [ek.hold_out(rows, 0.2, 0), *ek.k_folds(rows, 5, 0)]:
             assert times[inside].max() < times[outside].min()
@@ -479,7 +479,7 @@ def test_too_few_rows_to_hold_out_are_all_fitted():
 def test_no_count_is_predicted_below_zero(spec, tmp_path):
     random = np.random.default_rng(0)
     X, years = random.normal(size=(200, 2)), random.uniform(0.1, 2, 200)
-    counts = random.poisson(years * np.exp(2 * X[:, 0] - 1))
+    counts = random.poisson(years * np.exp(2 * X[:, 0] - 1)) / 2  # whole numbers would imply `poisson`
     ek.fit(spec, X, counts, exposure=years, task="regression").save(tmp_path / "model.ek")
     model = ek.load(tmp_path / "model.ek")
     rates = model.decision_function(X, exposure=years)
@@ -493,7 +493,7 @@ def test_no_count_is_predicted_below_zero(spec, tmp_path):
 @pytest.mark.parametrize("spec", ["linear", "boosting_tree"])
 def test_a_saved_member_keeps_its_floor(spec, tmp_path):
     frame, path = claims(100), tmp_path / "member.ek"
-    frame["claims"] *= frame["age"] > 0.6
+    frame["claims"] = frame["claims"] * (frame["age"] > 0.6) / 2
     (member := ek.fit(spec, frame, "claims", exposure="years")).save(path)
     assert member.decision_function(frame).min() < 0
     pair = {"learner": [{"type": "saved", "path": path}, "stump"], "combiner": "mean"}
@@ -503,7 +503,7 @@ def test_a_saved_member_keeps_its_floor(spec, tmp_path):
 
 def test_no_rate_seen_during_a_fit_is_below_zero():
     frame, seen = claims(100), []
-    frame["claims"] *= frame["age"] > 0.6
+    frame["claims"] = frame["claims"] * (frame["age"] > 0.6) / 2
     bags = {"learner": "linear", "updater": {"type": "bootstrap", "out_of_bag": True}, "rounds": 5}
     model = fit(bags, frame, "claims", exposure="years", validation=frame, callbacks=[seen.append])
     assert np.nanmin(model.out_of_bag) == 0

@@ -18,7 +18,7 @@ def test_stacking_matches_the_same_steps_done_in_scikit_learn():
 
     time, members = np.arange(len(X)), [ridge(), DecisionTreeRegressor(max_depth=1)]
     rows = ek.Rows(ek.Table.of(X), ek.Numbers(Y), np.ones(len(X)))
-    rows.table.store.times = time.astype(float)
+    rows.table.store.fields["time"] = time.astype(float)
     folds = ek.k_folds(rows, 4, seed=0)  # with time, these depend on no seed, and leave the first fifth out
     held_out = [np.concatenate([each.fit(X[a], Y[a]).predict(X[b]) for a, b in folds]) for each in members]
     top = ridge().fit(np.column_stack(held_out), Y[80:])

@@ -65,7 +65,7 @@ def test_yaml_and_python_say_the_same():
         ("rounds: 5", "combiner: vote", "9:7: The members of `gradient` are terms of a sum"),
         ("  combiner", "\tcombiner", "4:1: YAML does not allow a tab here"),
         ("target:", "targt:", "2:8: `data` has no option `targt`. Did you mean `target`?"),
-        ("drop: [id]", "task: regresion", "2:23: `task` of `data` must be"),
+        ("drop: [id]", "task: regresion", "2:23: `task` cannot be `regresion`. Did you mean `regression`"),
         ("version: 1", "version: 2", "1:1: This release reads specs of `version` 1"),
         ("version: 1", "rounds: 2", "1:1: `rounds` belongs under `model`"),
         ("version: 1", "target: y", "1:1: The spec has no key `target`. It belongs under `data`"),

@@ -22,18 +22,19 @@ from ensemblekit_plugins.metrics import Mae
 
 NEEDED = {
     "ensemble": {"learner": "stump", "updater": "gradient", "rounds": 20},
+    "loss": {"loss": "huber"},
     "sklearn": {"estimator": "Ridge"},
 }
 
 
 def check(part):
-    getattr(testing, f"check_{registry.role_of(type(part)).__name__.lower()}")(part)
+    getattr(testing, f"check_{registry.noun_of(type(part))}")(part)
 
 
 @pytest.mark.parametrize(
     "entry",
     [entry for entry in registry.entries() if entry.package == "ensemblekit"],
-    ids=lambda entry: f"{entry.role.__name__}-{entry.name}",
+    ids=lambda entry: f"{registry.noun_of(entry.role)}-{entry.name}",
 )
 def test_every_built_in_conforms(entry, tmp_path):
     options = NEEDED.get(entry.name, {})

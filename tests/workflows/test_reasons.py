@@ -11,7 +11,9 @@ BOOSTER = {"learner": {"type": "tree", "max_leaves": 6}, "updater": "gradient", 
 
 
 @pytest.mark.parametrize("target", ["number", "two", "three"])
-def test_reasons_are_the_largest_values_and_favour_the_prediction(mixed, target):
+def test_reasons_are_the_largest_values_and_favour_the_class_of_interest_or_else_the_prediction(
+    mixed, target
+):
     frame, targets = mixed
     model = ek.fit({"model": BOOSTER}, frame, targets[target])
     (written,) = ek.predict_batches(model, frame, reasons=9)
@@ -21,7 +23,6 @@ def test_reasons_are_the_largest_values_and_favour_the_prediction(mixed, target)
         values, label = found.values[row], written["prediction"][row]
         if target != "number":
             values = values[:, list(model.classes).index(label)] if target == "three" else values
-            values = -values if label == "no" else values
         for rank, column in enumerate(np.argsort(-np.abs(values))[: np.count_nonzero(values)], start=1):
             name, cell = found.columns[column], frame.iloc[row, column]
             assert written[f"effect_{rank}"][row] == pytest.approx(values[column])

@@ -25,6 +25,7 @@ from ensemblekit.table.rows import Rows
 from ensemblekit.workflows import evaluation, fitting
 from ensemblekit.workflows.checkpoint import Checkpoint
 from ensemblekit.workflows.cross_fitting import FOLDS
+from ensemblekit.workflows.framing import job_for, outputs_of
 
 _MOST_NAMES = 12  # listed for each type of column
 
@@ -88,7 +89,7 @@ def command(
         chosen, dataset = fitting.read_for_spec(chosen, data, target, seed=seed, resume=earlier)
         dataset, watched = fitting.with_validation(with_copies(dataset), validation)
         output.note(*_describe(dataset), *dataset.notes)
-        measures = evaluation.metrics_for(chosen, dataset.schema.kind, metrics)
+        measures = evaluation.metrics_for(outputs_of(job_for(chosen, dataset), dataset), metrics)
         test_rows = _read_test(dataset, test, validation) if test else None
 
         started = time.perf_counter()
@@ -131,7 +132,8 @@ def _check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[object], 
 def _describe(dataset: Dataset) -> list[str]:
     schema = dataset.schema
     classes = f", {len(schema.labels):,} classes" if schema.labels else ""
-    lines = [f"Read {_rows_read(dataset):,} rows. Target `{schema.target}`: {schema.kind}{classes}."]
+    target = "No target" if schema.target is None else f"Target `{schema.target}`"
+    lines = [f"Read {_rows_read(dataset):,} rows. {target}: {schema.kind}{classes}."]
     for use in dict.fromkeys(rule.use for rule in schema.columns if rule.is_feature):
         names = [rule.name for rule in schema.columns if rule.use == use]
         more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""

@@ -40,7 +40,7 @@ def command(name: str | None, as_json: bool) -> None:
 
 
 def _order(entry: registry.Entry) -> tuple[int, str]:
-    return list(registry.ROLES).index(entry.role), entry.name
+    return list(registry.NOUNS).index(registry.ROLES[entry.role]), entry.name
 
 
 def _described(entry: registry.Entry) -> dict[str, Any]:

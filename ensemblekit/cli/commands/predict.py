@@ -37,8 +37,11 @@ def command(
     out = None if out == "-" else out
     if out is not None:
         check_destination(out, shared.plugin_files())
+    loaded = load(model, trust=trust)
     with output.guarded_terminal():
-        drift = predict(
-            load(model, trust=trust), data, out, keep=keep, reasons=reasons, strict=strict, threads=threads
-        )
+        drift = predict(loaded, data, out, keep=keep, reasons=reasons, strict=strict, threads=threads)
+    if reasons and loaded.description.of_classes:
+        label = loaded.description.positive_label
+        favoured = "the row's own prediction" if label is None else f"`{label}`"
+        output.note(f"A positive effect favours {favoured}.")
     output.note(*drift)

@@ -114,7 +114,7 @@ def open_memory(data: Any, one_record: bool) -> Source:
 
 def vector(values: Any, role: str) -> Column:
     """Return a list, array, series or one-column frame as a column."""
-    want: Want = "values" if role in ("weight", "exposure", "time") else "cells"
+    want: Want = "values" if role in ("weight", "exposure", "offset", "time") else "cells"
     if _is(values, "pandas", "Series"):
         return _from_pandas(_array_of(values), want)
     if not isinstance(values, np.ndarray | list | tuple | range):

@@ -8,12 +8,12 @@ import numpy as np
 from ensemblekit.base.errors import EnsembleKitError
 from ensemblekit.base.files import PathLike, atomic_write, check_destination
 from ensemblekit.base.version import __version__
-from ensemblekit.exporting.onnx.formula import formula_of, maker_of, refusal
-from ensemblekit.exporting.onnx.graph import ML, Graph, Value
+from ensemblekit.exporting.formulas import formulas_of
+from ensemblekit.exporting.onnx.graph import ML, Graph
 from ensemblekit.exporting.onnx.inputs import add_features
-from ensemblekit.exporting.onnx.links import recognise_choice
+from ensemblekit.exporting.onnx.operations import Operations
 from ensemblekit.model.trained import TrainedModel
-from ensemblekit.table.columns import Table
+from ensemblekit.parts.expression import interpret, interpret_all
 from ensemblekit.workflows.predicting import as_model
 
 _OPSETS = {"": 21, ML: 5}
@@ -30,40 +30,25 @@ def export(model: TrainedModel | PathLike, path: PathLike) -> None:
     """
     model = as_model(model)
     check_destination(path, [model.file])
-    graph, schema = Graph(), model.schema
-    formula = formula_of(model.fitted, model.spec.model, schema.features)
-    if further := model.extra_outputs(_one_row(model)):
-        raise refusal(*_maker(model), f"gives further outputs ({', '.join(further)}), which would be lost")
-    outputs = formula.write(add_features(graph, schema))
-    if schema.classes is not None:
-        _add_classes(graph, model, outputs)
+    graph, schema, described = Graph(), model.schema, model.description
+    formulas, features = formulas_of(model, "ONNX"), add_features(graph, schema)
+    roles = ["exposure"] * described.rates + ["offset"] * described.offset
+    inputs = {role: graph.input(schema.inputs[role] or role, np.float64, 1) for role in roles}
+    operations = Operations(features, inputs)
+    if formulas.codes is not None and schema.classes is not None:
+        outputs, codes = interpret_all([formulas.outputs, formulas.codes], operations)
+        if model.has_probabilities:
+            graph.output("probabilities", outputs, np.float64, len(schema.classes))
+        codes = codes.apply("Cast", to=graph.onnx.TensorProto.INT64)
+        graph.output("label", graph.apply("Gather", schema.classes, codes), schema.classes.dtype)
     else:
-        if model.never_negative:
-            outputs = outputs.apply("Max", 0.0)
-        if schema.needs_exposure:
-            outputs *= graph.input(schema.exposure or "exposure", np.float64, 1)
-        graph.output("prediction", outputs.apply("Squeeze", np.ones(1, np.int64)), np.float64)
+        outputs = interpret(formulas.outputs, operations)
+        outputs = outputs * inputs["exposure"] if described.rates else outputs
+        for k, name in enumerate(described.names):
+            graph.output(name, operations.columns(outputs, k), np.float64)
     content = _serialised(graph, model)
     with atomic_write(path) as temporary:
         temporary.write_bytes(content)
-
-
-def _maker(model: TrainedModel) -> tuple[str, object]:
-    return maker_of(model.ensemble or model.fitted, model.spec.model)
-
-
-def _one_row(model: TrainedModel) -> Table:
-    return Table.of(np.zeros((1, len(model.schema.features))), model.schema.features)
-
-
-def _add_classes(graph: Graph, model: TrainedModel, outputs: Value) -> None:
-    classes = np.asarray(model.classes)
-    if (factors := recognise_choice(model.fitted.decide, len(classes))) is None:
-        raise refusal(*_maker(model), "chooses labels by more than a weight for each class")
-    if model.has_probabilities:
-        graph.output("probabilities", outputs, np.float64, len(classes))
-    codes = (outputs * factors).apply("ArgMax", axis=1, keepdims=0)
-    graph.output("label", graph.apply("Gather", classes, codes), classes.dtype)
 
 
 def _serialised(graph: Graph, model: TrainedModel) -> bytes:

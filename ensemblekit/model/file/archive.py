@@ -4,7 +4,6 @@ import json
 import os
 import zipfile
 from collections.abc import Iterable, Mapping
-from contextvars import ContextVar
 from functools import cache, partial
 from typing import IO, Any
 
@@ -15,21 +14,21 @@ from numpy.lib import format as npy
 from ensemblekit.base.arrays import Array
 from ensemblekit.base.errors import EnsembleKitError, ModelFileError, SpecError
 from ensemblekit.base.files import PathLike, atomic_write
+from ensemblekit.base.stored import TRUSTED
 from ensemblekit.base.version import __version__
 from ensemblekit.model.file.graph import Reader, Writer
+from ensemblekit.model.file.migrations import VERSION
 from ensemblekit.model.trained import TrainedModel
 from ensemblekit.parts import registry
 from ensemblekit.spec.plain import to_plain
 
-FORMAT, VERSION = "ensemblekit model", 1
+FORMAT = "ensemblekit model"
 MAX_UNPACKED = 64 * 2**30
 MAX_MANIFEST = 2**30
 MAX_RATIO = 50  # of the unpacked size to the file's own, once past _FREE_BYTES
 _FREE_BYTES = 16 * 2**20
 _MANIFEST = "manifest.json"
 _CHUNK = 2**22
-
-_trusted: ContextVar[frozenset[str]] = ContextVar("trusted", default=frozenset())
 
 
 def save(model: TrainedModel, path: PathLike) -> None:
@@ -58,7 +57,7 @@ def load(path: PathLike, *, trust: Iterable[str] | str = ()) -> TrainedModel:
     """
     if not isinstance(path, str | os.PathLike):
         raise ModelFileError(f"A model is loaded from a path, not from a {type(path).__name__}.")
-    token = _trusted.set(frozenset([trust] if isinstance(trust, str) else trust or ()))
+    token = TRUSTED.set(frozenset([trust] if isinstance(trust, str) else trust or ()))
     try:
         with _opened(path) as file:
             return attrs.evolve(_read(file), file=str(path))
@@ -72,12 +71,7 @@ def load(path: PathLike, *, trust: Iterable[str] | str = ()) -> TrainedModel:
         )
         raise ModelFileError(f"{path}: this model file is damaged: {reason[:300].rstrip('.')}.") from error
     finally:
-        _trusted.reset(token)
-
-
-def trusted_types() -> frozenset[str]:
-    """Return the names given as `trust` to the `load` under way, for a `Stored` class's `verify` to obey."""
-    return _trusted.get()
+        TRUSTED.reset(token)
 
 
 def _manifest(model: TrainedModel, writer: Writer) -> bytes:
@@ -161,7 +155,9 @@ def _read(file: IO[bytes]) -> TrainedModel:
         pools = [_read_pool(archive, f"arrays/{index}.npy") for index in range(manifest["arrays"])]
     registry.entries()  # imports the installed plugins, whose classes the file may name
     with np.errstate(all="ignore"):
-        model = Reader(pools, partial(_missing, manifest["packages"])).read(manifest["values"])
+        model = Reader(pools, manifest["version"], partial(_missing, manifest["packages"])).read(
+            manifest["values"]
+        )
     if not isinstance(model, TrainedModel):
         raise ValueError("it does not hold a trained model")
     return model
@@ -176,10 +172,10 @@ def _check_size(manifest: int, total: int) -> None:
 def _check_format(manifest: Any) -> None:
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise ModelFileError("this zip is not an ensemblekit model.")
-    if manifest["version"] != VERSION:
+    if manifest["version"] not in range(1, VERSION + 1):
         raise ModelFileError(
             f"this model has format version {manifest['version']!r}, but this ensemblekit "
-            f"reads version {VERSION}. For a newer format, upgrade ensemblekit."
+            f"reads versions up to {VERSION}. For a newer format, upgrade ensemblekit."
         )
 
 

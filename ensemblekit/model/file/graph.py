@@ -23,7 +23,8 @@ from ensemblekit.base.errors import ModelFileError
 from ensemblekit.base.stored import Stored, stored_name
 from ensemblekit.model.file.field_types import FieldChecker, fields_of
 from ensemblekit.model.file.forests import verify_all
-from ensemblekit.parts.learner import Encoder, Model
+from ensemblekit.model.file.migrations import migrated
+from ensemblekit.parts.model import Encoder, Model
 from ensemblekit.parts.part import Part
 from ensemblekit.parts.recipe import Recipe
 from ensemblekit.parts.record import Member, Record, Round
@@ -149,8 +150,11 @@ class Writer:
 class Reader:
     """Raises ValueError, or whatever a class's own checks raise, for entries that are not sound."""
 
-    def __init__(self, pools: Sequence[Array], missing: Callable[[str], ModelFileError]) -> None:
+    def __init__(
+        self, pools: Sequence[Array], version: int, missing: Callable[[str], ModelFileError]
+    ) -> None:
         self._pools, self._used, self._missing = pools, [0] * len(pools), missing
+        self._version = int(version)
         self._values: dict[int, Any] = {}  # unlike a list, it refuses a negative reference
         self._unverified: list[Trees] = []
         self._checker, self._limits = FieldChecker(), Limits()
@@ -183,9 +187,11 @@ class Reader:
         return tuple(values) if kind == "tuple" else values
 
     def _object(self, name: str, written: dict[str, Any]) -> Stored:
+        given = dict(zip(written, self._resolved(written.values()), strict=True))
+        name, given = migrated(self._version, name, given)
         if (cls := Stored.stored_classes.get(name)) is None:
             raise self._missing(name)
-        given, fields = dict(zip(written, self._resolved(written.values()), strict=True)), fields_of(cls)
+        fields = fields_of(cls)
         for key, value in given.items():
             if (field := fields.get(key)) is None:
                 raise self._missing(f"{name}.{key}")

@@ -119,7 +119,7 @@ def check_names(cls: type, given: Collection[Any], *, complete: bool = True) -> 
 
 def _misplaced(name: str, options: Mapping[str, Option]) -> str:
     """Say which of these options holds parts that do have an option of this name."""
-    roles = {entry.role.__name__.lower() for entry in registry.entries() if name in options_of(entry.part)}
+    roles = {registry.noun_of(entry.role) for entry in registry.entries() if name in options_of(entry.part)}
     places = [f"`{role}`" for role in options if role in roles]
     return f" It belongs under {' or '.join(places)}, beside a `type`." if places else ""
 
@@ -172,7 +172,7 @@ class Named(Form):
         return {"$ref": f"#/definitions/{key}"}
 
     def __str__(self) -> str:
-        noun = self.base.__name__.lower()
+        noun = registry.noun_of(self.base)
         return f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
 
     def _methods(self) -> list[str]:
@@ -200,7 +200,7 @@ class Named(Form):
 
     def _untyped(self, given: Mapping[Any, Any]) -> type[Part]:
         """Return the class of a mapping with no `type`, or say what was probably meant."""
-        if self.base not in registry.ROLES:
+        if any(entry.part is self.base for entry in registry.entries()):
             return self.base
         names = sorted(entry.name for entry in registry.entries(self.base))
         keys = [str(key) for key in given]

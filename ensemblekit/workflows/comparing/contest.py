@@ -16,7 +16,7 @@ from ensemblekit.workflows.cross_fitting import (
     cross_fit,
     splits_for,
 )
-from ensemblekit.workflows.fitting import job_for
+from ensemblekit.workflows.framing import job_for, outputs_of, rows_of
 
 
 def compare(
@@ -49,11 +49,9 @@ def compare(
         entrants = read_entrants(by_name(specs), data, target, seed, options)
         warn(*dict.fromkeys(caution for _, each in entrants.values() for caution in each.cautions))
         first, dataset = next(iter(entrants.values()))
-        ranking, metrics = choose_metrics(
-            [spec for spec, _ in entrants.values()], dataset.schema.kind, metric
-        )
         jobs = {name: job_for(*entrant) for name, entrant in entrants.items()}
-        splits = splits_for(first, job_for(first, dataset), folds or FOLDS)
+        ranking, metrics = choose_metrics([outputs_of(job, dataset) for job in jobs.values()], metric)
+        splits = splits_for(first, rows_of(dataset), folds or FOLDS)
         answers = {}
         with use_cluster(client):
             for name, answer in zip(jobs, cross_fit(dataset, list(jobs.values()), splits), strict=True):

@@ -13,8 +13,9 @@ from ensemblekit.parts.registry import name_of
 from ensemblekit.spec import Spec, as_spec
 from ensemblekit.workflows.comparing.standings import BASELINE
 from ensemblekit.workflows.fitting import needed_features, read_for_spec
+from ensemblekit.workflows.framing import with_implied_loss
 
-_OWN_TO_A_SPEC = ("drop", "categorical", "numeric", "dates")  # other keys of `data` decide rows and targets
+_OWN_TO_A_SPEC = ("drop", "categorical", "numeric", "dates", "fields")  # other keys decide rows and targets
 
 
 def by_name(specs: Any) -> dict[str, Spec]:
@@ -62,7 +63,9 @@ def read_entrants(
                 raise DataError("These specs use different columns, so the table must be a file, not a pipe.")
             resolved, dataset = read_for_spec(spec, data, seed=seed, **given)
             read[columns] = resolved, with_copies(dataset)
-        entrants[name] = attrs.evolve(spec.override(seed=seed), data=read[columns][0].data), read[columns][1]
+        resolved, dataset = read[columns]
+        spec = attrs.evolve(spec.override(seed=seed), data=resolved.data)
+        entrants[name] = with_implied_loss(spec, dataset), dataset
     return entrants
 
 

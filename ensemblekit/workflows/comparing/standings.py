@@ -6,6 +6,8 @@ from typing import Any
 
 import attrs
 
+from ensemblekit.workflows.cross_fitting import heading_of
+
 BASELINE = "baseline"
 
 
@@ -34,6 +36,7 @@ class Comparison(Mapping[str, Standing]):
     standings: tuple[Standing, ...]
     basis: str  # which rows the figures come from
     notes: tuple[str, ...] = ()
+    positive: str | None = None  # the class that precision, recall and the like are about
 
     @property
     def best(self) -> str:
@@ -46,7 +49,9 @@ class Comparison(Mapping[str, Standing]):
 
     def to_dict(self) -> dict[str, Any]:
         standings = [attrs.asdict(each) | {"worse": each.worse} for each in self.standings]
-        summary = {name: getattr(self, name) for name in ("metric", "best", "tied", "basis", "notes")}
+        summary = {
+            name: getattr(self, name) for name in ("metric", "best", "tied", "basis", "positive", "notes")
+        }
         return summary | {"standings": standings}
 
     def __getitem__(self, name: str) -> Standing:
@@ -77,7 +82,7 @@ class Comparison(Mapping[str, Standing]):
         if self.tied:
             tied = ", ".join(f"`{name}`" for name in self.tied)
             conclusion = f"`{self.best}` scored best, but on these rows it cannot be told apart from {tied}."
-        return "\n".join([f"On {self.basis}:", *lines, conclusion])
+        return "\n".join([heading_of(self.basis, self.positive), *lines, conclusion])
 
 
 def _shown(figure: float, digits: int) -> str:

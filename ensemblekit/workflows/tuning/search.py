@@ -19,7 +19,6 @@ from ensemblekit.parts.metric import Metric
 from ensemblekit.parts.part import Count, Part, Positive, SearchSpace
 from ensemblekit.parts.registry import name_of
 from ensemblekit.spec import Spec, as_spec
-from ensemblekit.workflows import evaluation
 from ensemblekit.workflows.comparing import Comparison
 from ensemblekit.workflows.comparing.ranking import choose_metrics, rank
 from ensemblekit.workflows.cross_fitting import (
@@ -31,7 +30,8 @@ from ensemblekit.workflows.cross_fitting import (
     cross_fit,
     splits_for,
 )
-from ensemblekit.workflows.fitting import job_for, read_for_spec
+from ensemblekit.workflows.fitting import read_for_spec
+from ensemblekit.workflows.framing import job_for, outputs_of, rows_of
 from ensemblekit.workflows.tuning.proposing import Proposer
 from ensemblekit.workflows.tuning.space import space_of
 
@@ -123,9 +123,9 @@ def tune(
     with thread_budget(threads):
         spec, dataset = read_for_spec(attrs.evolve(spec, tune={}), data, target, **options)
         warn(*(dataset := with_copies(dataset)).cautions)
-        ranking, metrics = choose_metrics([spec], dataset.schema.kind, metric)
         job = job_for(spec, dataset)
-        seen, _ = last = hold_out(job, HELD_OUT_SHARE, derive_seed(spec.seed, -7))
+        ranking, metrics = choose_metrics([outputs_of(job, dataset)], metric)
+        seen, _ = last = hold_out(rows_of(dataset), HELD_OUT_SHARE, derive_seed(spec.seed, -7))
         splits = [(seen[a], seen[b]) for a, b in splits_for(spec, job.take(seen), folds)]
         search = _Search(spec, dataset, splits, metrics[ranking], proposer)
         with use_cluster(client):
@@ -190,7 +190,7 @@ class _Search:
         try:
             spec = self.spec.override(values)
             spec.model.check(self.dataset.schema.kind)
-            evaluation.metrics_for(spec, self.dataset.schema.kind, [self.metric])
+            outputs_of(job_for(spec, self.dataset), self.dataset).check_metric(self.metric)
         except SpecError as error:
             return error
         return spec

@@ -16,8 +16,8 @@ class Bounded(Around):
     def predict(self, table: ek.Table) -> Floats:
         return self.model.predict(table).clip(self.low, self.high)
 
-    def trees(self) -> None:
-        return None
+    def formula(self, features: ek.Expression) -> ek.Expression:
+        return features.through(self.model).clip(self.low, self.high)
 
 
 def bounded(model: ek.Model, rows: ek.Rows) -> ek.Model:
@@ -37,8 +37,11 @@ def bounded_members(
 
 
 def bounds_of(rows: ek.Rows) -> tuple[float, float] | None:
-    """Return the range of the usual targets, widened by its own width on each side. None for classes."""
-    if not isinstance(rows.target, ek.Numbers):
+    """Return the range of the usual targets, widened by its own width on each side.
+
+    There is none for classes, nor where an offset can take a prediction anywhere.
+    """
+    if not isinstance(rows.target, ek.Numbers) or rows.target.has_offset:
         return None
     values = rows.target.tamed().values
     low, high = float(values.min()), float(values.max())

@@ -33,11 +33,10 @@ class CalibratedModel(Around):
     def scores(self, table: ek.Table) -> Floats:
         return evidence_of(self.predict(table), 1e-300)
 
-    def trees(self) -> None:
-        return None
+    def formula(self, features: ek.Expression) -> ek.Expression:
+        raise ek.NoFormula
 
-    def score_trees(self) -> None:
-        return None
+    score_formula = formula
 
     def diagnostics(self) -> ek.Tables:
         table = {"probabilities": ("as fitted", "calibrated"), "held-out brier": self.brier}
@@ -55,6 +54,7 @@ class Calibrated(OverOne):
 
     method: Literal["sigmoid", "isotonic"] = "sigmoid"
     kinds = ("classification",)
+    passes_on = ("extras",)
 
     def gives_probabilities(self, recipe: ek.Recipe) -> bool:
         return True
@@ -68,12 +68,12 @@ class Calibrated(OverOne):
             evidence, truth_of(rows), rows.weights
         )
         _, (before,) = held_out(record)
-        after, cost = curve(evidence), cost_of(ek.create(ek.Metric, "brier"), rows)
+        after, cost = curve(evidence), cost_of(ek.create(ek.Metric, "brier"), rows, task.outputs)
         model = CalibratedModel(
             record.members[0].model, curve, floor, np.array([cost(before, None), cost(after, None)])
         )
         while isinstance(learner, ek.Ensemble) and isinstance(learner.combiner, OverOne):
             if isinstance(learner.combiner, Threshold):  # it was fitted to the old probabilities
-                return learner.combiner.around(model, after, rows)
+                return learner.combiner.around(model, after, rows, task.outputs)
             learner = learner.recipe("classification").learners[0]
         return model

@@ -79,6 +79,7 @@ class Cascade(ek.Combiner):
     accuracy_loss: Annotated[float, ek.Range(at_least=0, below=1)] | None = None
     folds: Folds | None = None
     kinds = ("classification",)
+    passes_on = ("offset",)
 
     def validate(self) -> None:
         if self.confidence is not None and self.accuracy_loss is not None:

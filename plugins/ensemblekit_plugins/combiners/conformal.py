@@ -56,6 +56,10 @@ class Conformal(OverOne):
         if self.spread is not None:
             self.spread.check("regression")
 
+    def describe(self, members: ek.Outputs, recipe: ek.Recipe) -> ek.Outputs:
+        extras = tuple(dict.fromkeys((*members.extras, "lower", "upper")))
+        return attrs.evolve(super().describe(members, recipe), extras=extras, shiftable=False)
+
     def fit(self, record: ek.Record, task: ek.Task) -> Intervals:
         judged, (outputs,) = held_out(record)
         job = task.member_job(-2, learner=self.spread, rows=judged, folds=self.folds)
@@ -70,8 +74,8 @@ class Conformal(OverOne):
         weights = job.weights / _exposure(job.table)
         reach = self._reach(errors / units, weights)
         width = 2 * reach * float(np.average(units * _exposure(job.table), weights=weights))
-        floor = 0.0 if job.table.exposure is not None and truth_of(task.job).min() >= 0 else -math.inf
-        return Intervals(record.members[0].model, self.coverage, reach, spread, least, width, floor)
+        model = record.members[0].model
+        return Intervals(model, self.coverage, reach, spread, least, width, task.outputs.least)
 
     def _reach(self, errors: Floats, weights: Floats) -> float:
         """Return the error that `coverage` of the rows stay within, counting one new row as further out."""

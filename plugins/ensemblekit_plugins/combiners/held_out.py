@@ -40,9 +40,7 @@ def held_out(record: ek.Record, *, scores: bool = False) -> tuple[Ints, list[Flo
 
 def truth_of(rows: ek.Rows) -> ek.Array:
     """Return the rows' class codes, or their numbers with any wild one capped."""
-    target = rows.tamed().target
-    assert not isinstance(target, ek.Gradients)
-    return target.values
+    return rows.target.tamed().values
 
 
 def member_names(recipe: ek.Recipe, count: int) -> tuple[str, ...]:
@@ -56,12 +54,26 @@ def member_names(recipe: ek.Recipe, count: int) -> tuple[str, ...]:
     return tuple(f"{k + 1}: {describe(recipe.learners[k % len(recipe.learners)])}" for k in range(count))
 
 
-def cost_of(metric: ek.Metric, rows: ek.Rows) -> Callable[[Floats, Ints | None], float]:
-    """Return the metric of outputs and labels as a figure to lower. By default, a label is the likeliest."""
+def cost_of(
+    metric: ek.Metric, rows: ek.Rows, described: ek.Outputs
+) -> Callable[[Floats, Ints | None], float]:
+    """Return the metric of outputs and labels as a cost to lower. By default, a label is the likeliest."""
+    rows = rows.tamed()
 
     def cost(outputs: Floats, labels: Ints | None) -> float:
-        if labels is None and isinstance(rows.target, ek.Classes):
-            labels = outputs.argmax(axis=1)
-        return metric.to_minimise(metric.measure(ek.Outcome(truth_of(rows), outputs, rows.weights, labels)))
+        return metric.to_minimise(metric.measure(described.outcome(rows, outputs, labels)))
 
     return cost
+
+
+def shifts_of(outputs: list[Floats], rows: ek.Rows, described: ek.Outputs) -> Floats:
+    """Return the constant that best moves each member to what the loss estimates, such as a quantile."""
+    if (
+        described.loss is None
+        or described.metric is None
+        or described.link != "identity"
+        or described.of_classes
+    ):
+        return np.zeros(len(outputs))
+    objective = described.loss.bind(rows.tamed())
+    return np.array([objective.step(each[:, 0], np.ones(len(rows))) for each in outputs])

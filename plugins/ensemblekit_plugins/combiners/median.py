@@ -58,6 +58,7 @@ class Median(ek.Combiner):
 
     kinds = ("regression",)
     keeps_monotone = True
+    passes_on = ("offset",)
 
     def combine(self, record: ek.Record, recipe: ek.Recipe) -> ek.Model:
         members = record.members

@@ -32,6 +32,7 @@ class Mixture(ek.Combiner):
     """Average the experts by the gate's probabilities (Jacobs, Jordan, Nowlan and Hinton 1991)."""
 
     updater = "em"
+    passes_on = ("offset",)
 
     def check(self, recipe: ek.Recipe) -> None:
         if recipe.updater.combiner != "mixture":

@@ -1,5 +1,7 @@
 """What the combiners that adjust a single learner share."""
 
+from typing import ClassVar
+
 import attrs
 
 import ensemblekit as ek
@@ -12,6 +14,7 @@ class OverOne(OnHeldOut):
     """The base of combiners that adjust a single learner by its held-out outputs."""
 
     keeps_monotone = True
+    passes_on: ClassVar[tuple[str, ...]] = ("offset", "extras")
 
     def check(self, recipe: ek.Recipe) -> None:
         if len(recipe.learners) != 1 or recipe.rounds != 1:
@@ -37,11 +40,14 @@ class Around(ek.Model):
     def decide(self, outputs: Floats) -> Ints:
         return self.model.decide(outputs)
 
-    def trees(self) -> ek.Trees | None:
-        return self.model.trees()
+    def decision_weights(self) -> Floats | None:
+        return self.model.decision_weights()
 
-    def score_trees(self) -> ek.Trees | None:
-        return self.model.score_trees()
+    def formula(self, features: ek.Expression) -> ek.Expression:
+        return features.through(self.model)
+
+    def score_formula(self, features: ek.Expression) -> ek.Expression:
+        return features.scores_of(self.model)
 
     def extra_outputs(self, table: ek.Table) -> dict[str, ek.Array]:
         return self.model.extra_outputs(table)

@@ -1,6 +1,8 @@
 """A pool of opinions: one weight for each member, fitted on held-out rows and shrunk towards equal ones."""
 
+import math
 from collections.abc import Callable
+from typing import Any, Self, TypeVar, cast
 
 import attrs
 import numpy as np
@@ -9,9 +11,10 @@ import ensemblekit as ek
 from ensemblekit import Floats
 from ensemblekit_plugins.checks import require_probabilities
 from ensemblekit_plugins.combiners.bounded import bounded_members
-from ensemblekit_plugins.combiners.held_out import OnHeldOut, member_names, truth_of
+from ensemblekit_plugins.combiners.held_out import OnHeldOut, cost_of, member_names, shifts_of, truth_of
 
 _FLOOR = 1e-6  # added to a probability, so that one member's "never" is no veto
+Values = TypeVar("Values", Floats, ek.Expression)
 # The weights give the total loss, its gradient and its Hessian.
 Objective = Callable[[Floats], tuple[float, Floats, Floats]]
 
@@ -22,23 +25,30 @@ class Pooled(ek.Model):
     weights: Floats
     names: tuple[str, ...]
     of_classes: bool
-    of_rates: bool = False  # only in models saved by 0.1.0, whose pool itself kept rates from going negative
+    least: float = -math.inf  # of a number
+    intercept: float = 0.0
 
     def scores(self, table: ek.Table) -> Floats:
         # A member of no weight is never run.
         answers = ((self.members[k].predict(table), self.weights[k]) for k in np.flatnonzero(self.weights))
-        return np.asarray(
-            sum(weight * (np.log(own + _FLOOR) if self.of_classes else own) for own, weight in answers)
-        )
+        return np.asarray(sum(weight * self._term(own) for own, weight in answers) + self.intercept)
 
     def predict(self, table: ek.Table) -> Floats:
-        scores = self.scores(table)
-        return ek.softmax(scores) if self.of_classes else scores.clip(0) if self.of_rates else scores
+        return self._linked(self.scores(table))
 
-    def trees(self) -> ek.Trees | None:
+    def score_formula(self, features: ek.Expression) -> ek.Expression:
         used = np.flatnonzero(self.weights)
-        parts = [None] if self.of_classes or self.of_rates else [self.members[k].trees() for k in used]
-        return ek.Trees.weighted_sum(parts, self.weights[used].tolist())
+        terms = [self._term(features.through(self.members[k])) for k in used]
+        return cast(ek.Expression, ek.Expression.weighted_sum(terms, self.weights[used]) + self.intercept)
+
+    def formula(self, features: ek.Expression) -> ek.Expression:
+        return self._linked(self.score_formula(features))
+
+    def _term(self, outputs: Values) -> Values:
+        return cast(Values, np.log(outputs + _FLOOR)) if self.of_classes else outputs
+
+    def _linked(self, scores: Values) -> Values:
+        return cast(Values, ek.softmax(cast(Any, scores))) if self.of_classes else scores.clip(self.least)
 
     def diagnostics(self) -> ek.Tables:
         return {"Pooled members": {"member": self.names, "weight": self.weights}}
@@ -59,14 +69,28 @@ class Pool(OnHeldOut):
         if recipe.kind == "classification":
             require_probabilities(self, recipe.learners)
 
+    def with_loss(self, loss: ek.BaseLoss) -> Self:
+        return self  # the task's outputs bring the loss
+
+    def describe(self, members: ek.Outputs, recipe: ek.Recipe) -> ek.Outputs:
+        # The weights of log-probabilities need not add up to one, and would scale an offset.
+        return attrs.evolve(
+            super().describe(members, recipe), offset=members.offset and not members.of_classes
+        )
+
     def fit(self, record: ek.Record, task: ek.Task) -> Pooled:
         members, judged, outputs = bounded_members(record, task)
-        rows, of_classes = task.job.take(judged), task.recipe.kind == "classification"
-        objective = (_log_loss if of_classes else _squared_error)(np.stack(outputs), rows)
-        weights = _minimise(objective, len(outputs), self.shrinkage)
-        # For classes, the weights' sum sets how sure the pool is. A mean of numbers must stay a mean.
-        weights = weights if of_classes else weights / weights.sum()
-        return Pooled(members, weights, member_names(task.recipe, len(members)), of_classes)
+        rows, described = task.job.take(judged), task.outputs
+        names, shifts = member_names(task.recipe, len(members)), shifts_of(outputs, rows, described)
+        answers = np.stack(outputs) + shifts[:, None, None]
+        if described.metric is not None:
+            weights = _minimise_cost(cost_of(described.metric, rows, described), answers, self.shrinkage)
+        elif described.of_classes:  # the weights' sum sets how sure the pool is
+            weights = _minimise(_log_loss(answers, rows), len(answers), self.shrinkage)
+        else:
+            weights = _minimise(_squared_error(answers, rows), len(answers), self.shrinkage)
+            weights /= weights.sum()
+        return Pooled(members, weights, names, described.of_classes, described.least, float(weights @ shifts))
 
     def member_weights(self, model: ek.Model, record: ek.Record) -> Floats:
         assert isinstance(model, Pooled)
@@ -125,3 +149,21 @@ def _minimise(objective: Objective, count: int, shrinkage: float) -> Floats:
             break
         weights, (loss, gradient, hessian) = trial, found
     return weights
+
+
+def _minimise_cost(cost: Callable[[Floats, None], float], answers: Floats, shrinkage: float) -> Floats:
+    """Return weights that add up to one. As a log-likelihood, the best member costs a half for each row."""
+    from scipy.optimize import minimize
+
+    count, rows = answers.shape[:2]
+    unit, equal = abs(min(cost(each, None) for each in answers)) or 1.0, np.full(count, 1 / count)
+
+    def shrunk(weights: Floats) -> float:
+        pooled = np.einsum("m,mik->ik", weights, answers)
+        return float(cost(pooled, None) / unit + shrinkage * np.square(weights - equal).sum() / rows)
+
+    adds_up = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
+    found = minimize(shrunk, equal, method="SLSQP", bounds=[(0, 1)] * count, constraints=adds_up, tol=1e-9).x
+    best = min([found, *np.eye(count)], key=shrunk)  # a member that predicts zero can stall the search
+    weights: Floats = np.where(best > 1e-6, best, 0)
+    return np.asarray(weights / weights.sum())

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 import ensemblekit as ek
-from ensemblekit import Floats, Ints
+from ensemblekit import Floats
 from ensemblekit_plugins.combiners.over_one import Around
 from ensemblekit_plugins.numeric.calibration import Sigmoid, evidence_of
 
@@ -46,10 +46,10 @@ class Sieves(ek.Model):
             chances[waiting] = final.clip(chance * (1 + 2e-6))
         return np.stack([1 - chances, chances] if stage.positive else [chances, 1 - chances], axis=1)
 
-    def decide(self, outputs: Floats) -> Ints:
+    def decision_weights(self) -> Floats:
         """A row that passed every stage is more probable than any that did not, if not always likely."""
-        positive, cut = self.stages[0].positive, self._if_rejected()[-1] * (1 + 1e-6)
-        return np.where(outputs[:, positive] > cut * outputs.sum(axis=1), positive, 1 - positive)
+        cut = float(self._if_rejected()[-1]) * (1 + 1e-6)
+        return np.array([1 / (1 - cut), 1 / cut])[:: 1 if self.stages[0].positive else -1]
 
     def diagnostics(self) -> ek.Tables:
         columns: dict[str, Any] = {"stage": np.arange(1, len(self.stages) + 1)}
@@ -78,6 +78,9 @@ class Rejection(ek.Combiner):
             raise ek.SpecError(
                 "`rejection` needs thresholds, which the updater `viola_jones` fits.", "updater"
             )
+
+    def describe(self, members: ek.Outputs, recipe: ek.Recipe) -> ek.Outputs:
+        return attrs.evolve(super().describe(members, recipe), loss=None, decision="`rejection`")
 
     def combine(self, record: ek.Record, recipe: ek.Recipe) -> Sieves:
         return Sieves(tuple(each.model for each in record.members if isinstance(each.model, Sieve)))

@@ -1,6 +1,6 @@
 """Greedy selection: an average of members, built up by adding whichever helps most."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 import attrs
 import numpy as np
@@ -9,7 +9,7 @@ import ensemblekit as ek
 from ensemblekit import Floats
 from ensemblekit_plugins.checks import check_metric
 from ensemblekit_plugins.combiners.bounded import bounded_members
-from ensemblekit_plugins.combiners.held_out import OnHeldOut, cost_of, member_names
+from ensemblekit_plugins.combiners.held_out import OnHeldOut, cost_of, member_names, shifts_of
 from ensemblekit_plugins.combiners.sums import Mean, WeightedSum
 
 
@@ -24,8 +24,8 @@ class Selected(ek.Model):
     def predict(self, table: ek.Table) -> Floats:
         return self.average.predict(table)
 
-    def trees(self) -> ek.Trees | None:
-        return self.average.trees()
+    def formula(self, features: ek.Expression) -> ek.Expression:
+        return features.through(self.average)
 
     def diagnostics(self) -> ek.Tables:
         columns = {"member": (*self.names, "together"), "weight": np.append(self.weights, 1.0)}
@@ -37,21 +37,29 @@ class Selection(OnHeldOut):
     """Add to an average, again and again, the member that most helps it on held-out rows (Caruana 2004).
 
     Options:
-        metric: What to improve. By default log loss, or RMSE.
+        metric: What to improve. By default the metric of the loss, or else log loss or RMSE.
         steps: The most additions. A member may be added many times, which gives its weight.
     """
 
     metric: ek.Metric | None = None
     steps: Annotated[int, ek.Range(at_least=1, at_most=10_000)] = 25
     keeps_monotone = True
+    passes_on = ("offset",)
 
     def check(self, recipe: ek.Recipe) -> None:
-        check_metric(self._metric(recipe), recipe)
+        if self.metric is not None:
+            check_metric(self.metric, recipe)
+
+    def with_loss(self, loss: ek.BaseLoss) -> Self:
+        return self  # the task's outputs bring the loss's metric
 
     def fit(self, record: ek.Record, task: ek.Task) -> Selected:
         models, judged, outputs = bounded_members(record, task)
-        metric = self._metric(task.recipe)
-        cost = cost_of(metric, task.job.take(judged))
+        rows, described = task.job.take(judged), task.outputs
+        metric = self.metric or described.default_metric(bounded=not described.probabilities)
+        assert metric is not None
+        cost, shifts = cost_of(metric, rows, described), shifts_of(outputs, rows, described)
+        outputs = [each + shift for each, shift in zip(outputs, shifts, strict=True)]
         total, chosen, costs = np.zeros_like(outputs[0]), list[int](), list[float]()
 
         def cost_with(candidate: Floats) -> float:
@@ -66,7 +74,8 @@ class Selection(OnHeldOut):
 
         weights, kept = counts / counts.sum(), np.flatnonzero(counts)
         members = tuple(models[k] for k in kept)
-        average = WeightedSum(members, weights[kept], np.zeros(record.outputs), Mean(), task.recipe)
+        start = np.full(record.outputs, weights @ shifts)
+        average = WeightedSum(members, weights[kept], start, Mean(), task.recipe)
         figures = np.array([*(cost(each, None) for each in outputs), min(costs)])
         figures = np.where(np.isinf(figures), np.nan, -figures if metric.higher_is_better else figures)
         return Selected(
@@ -76,7 +85,3 @@ class Selection(OnHeldOut):
     def member_weights(self, model: ek.Model, record: ek.Record) -> Floats:
         assert isinstance(model, Selected)
         return model.weights
-
-    def _metric(self, recipe: ek.Recipe) -> ek.Metric:
-        for_classes = "log_loss" if self.gives_probabilities(recipe) else "brier"
-        return self.metric or ek.create(ek.Metric, for_classes if recipe.kind == "classification" else "rmse")

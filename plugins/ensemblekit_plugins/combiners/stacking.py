@@ -1,6 +1,7 @@
 """Stacking: one more learner, fitted to what the members said about rows that they had not seen."""
 
 from collections.abc import Sequence
+from typing import Self, cast
 
 import attrs
 import numpy as np
@@ -18,22 +19,22 @@ _FLOOR = 1e-3  # added to a probability, so that a member's flat "never" is no o
 class StackInputs(ek.Stored):
     """How the members' answers become the top learner's table."""
 
-    forms: tuple[str, ...]  # what each member gives: "numbers", "probabilities" or "scores"
+    forms: tuple[str, ...]  # what each member gives: "numbers", "amounts", "probabilities" or "scores"
     features: tuple[ek.Feature, ...]
     passthrough: bool
+    least_amount: float = 0.0  # that a logarithm is taken of
 
     def table(self, answers: Sequence[Floats], table: ek.Table) -> ek.Table:
-        columns = [_evidence(own, form) for own, form in zip(answers, self.forms, strict=True)]
+        columns = [self._evidence(own, form) for own, form in zip(answers, self.forms, strict=True)]
         return table.with_values(
             np.hstack([*columns, table.matrix()] if self.passthrough else columns), self.features
         )
 
-
-def _evidence(answers: Floats, form: str) -> Floats:
-    """Return one column for numbers or for two classes, and otherwise one for each class."""
-    if form == "probabilities":
-        answers = np.log(answers + _FLOOR)
-    return answers[:, 1:] - answers[:, :1] if answers.shape[1] == 2 else answers
+    def _evidence(self, answers: Floats, form: str) -> Floats:
+        """Return one column for numbers or for two classes, and otherwise one for each class."""
+        if form in ("probabilities", "amounts"):
+            answers = np.log(answers + _FLOOR if form == "probabilities" else answers.clip(self.least_amount))
+        return answers[:, 1:] - answers[:, :1] if answers.shape[1] == 2 else answers
 
 
 @attrs.frozen(eq=False)
@@ -54,14 +55,20 @@ class Stack(ek.Model):
     def decide(self, outputs: Floats) -> Ints:
         return self.top.decide(outputs)
 
+    def decision_weights(self) -> Floats | None:
+        return self.top.decision_weights()
+
     def extra_outputs(self, table: ek.Table) -> dict[str, Array]:
         return {} if self.weights is not None else self.top.extra_outputs(self._lifted(table))
 
-    def trees(self) -> ek.Trees | None:
+    def formula(self, features: ek.Expression) -> ek.Expression:
         if self.weights is None or self.intercept is None:
-            return None
-        return ek.Trees.weighted_sum(
-            [each.trees() for each in self.members], self.weights.tolist(), self.intercept
+            raise ek.NoFormula
+        total = (
+            ek.Expression.weighted_sum([*map(features.through, self.members)], self.weights) + self.intercept
+        )
+        return cast(
+            ek.Expression, total.clip(self.top.low, self.top.high) if isinstance(self.top, Bounded) else total
         )
 
     def diagnostics(self) -> ek.Tables:
@@ -80,7 +87,7 @@ class Stacking(OnHeldOut):
     """Fit a learner to the members' held-out numbers or log-probabilities (Wolpert 1992).
 
     Options:
-        learner: The learner on top.
+        learner: The learner on top. For numbers, unless it names a loss, it takes the one that its members share.
         passthrough: Let the learner on top see the table's own columns too.
     """
 
@@ -97,29 +104,52 @@ class Stacking(OnHeldOut):
                 "The members could break a monotone constraint of the learner on top.", "combiner"
             )
 
+    def with_loss(self, loss: ek.BaseLoss) -> Self:
+        return attrs.evolve(self, learner=ek.under_loss(self.learner, loss))
+
+    def describe(self, members: ek.Outputs, recipe: ek.Recipe) -> ek.Outputs:
+        members = super().describe(members, recipe)
+        top = self._top(members).describe(members.plain())
+        if members.loss is not None and members.statistic and not top.statistic and top.loss is None:
+            raise ek.SpecError(
+                f"The members estimate {members.statistic}, but `{ek.name_of(self.learner)}`, on top, takes no "
+                "loss, and would give the mean.",
+                "combiner",
+            )
+        shiftable = members.shiftable and top.shiftable
+        return attrs.evolve(top, shiftable=shiftable, decision=top.decision or members.decision)
+
     def fit(self, record: ek.Record, task: ek.Task) -> Stack:
         members, rows, answers = bounded_members(record, task, scores=True)
         target, names = task.job.target, member_names(task.recipe, len(answers))
-        job = task.member_job(-2, learner=self.learner, rows=rows).tamed()
+        described = task.outputs
+        job, least = task.member_job(-2, learner=self._top(described), rows=rows).tamed(), 0.0
         if isinstance(target, ek.Classes):
             able = (task.learner(k).abilities(target.kind).probabilities for k in range(len(names)))
             forms = tuple("probabilities" if each else "scores" for each in able)
             suffixes = [f", {label}" for label in target.labels] if target.outputs > 2 else [""]
         else:
-            forms, suffixes = ("numbers",) * len(names), [""]
+            # Under a log link, the top can pass a member's prediction on only if it is given its logarithm.
+            forms, suffixes = ("amounts" if described.link == "log" else "numbers",) * len(names), [""]
+            least = _FLOOR * float(np.average(job.target.values, weights=job.weights)) + 1e-300
         features = tuple(ek.Feature(f"member {name}{suffix}") for name in names for suffix in suffixes)
-        inputs = StackInputs(forms, features + job.table.features * self.passthrough, self.passthrough)
+        inputs = StackInputs(forms, features + job.table.features * self.passthrough, self.passthrough, least)
         table = inputs.table(answers, job.table)
         top = ek.train(attrs.evolve(job, table=table)).model
 
         weights = intercept = None
-        if isinstance(linear := self.learner, Linear) and not linear.transform:
+        if isinstance(linear := job.learner, Linear) and not linear.transform:
             weights, intercept = _read_linear(top, table, len(names), len(suffixes))
             if self.passthrough or target.kind != "regression" or (linear.loss and linear.loss.has_link):
                 intercept = None
         if self.passthrough or any(isinstance(each, Bounded) for each in members):
             top = bounded(top, task.job)
         return Stack(members, inputs, top, names, weights, intercept)
+
+    def _top(self, outputs: ek.Outputs) -> ek.Learner:
+        """Under any other link, the members' outputs would be on the wrong scale for the top."""
+        inherits = not outputs.of_classes and outputs.link in ("identity", "log")
+        return ek.under_loss(self.learner, outputs.loss if inherits else None)
 
     def member_weights(self, model: ek.Model, record: ek.Record) -> Floats:
         assert isinstance(model, Stack)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import attrs
 import numpy as np
@@ -24,8 +24,12 @@ class WeightedSum(ek.Model):
     start: Floats
     rule: "Additive"
     recipe: ek.Recipe
+    offset: bool = False  # each row's is added to its first score
 
     def scores(self, table: ek.Table) -> Floats:
+        return _with_offset(self._total(table), table.field("offset")) if self.offset else self._total(table)
+
+    def _total(self, table: ek.Table) -> Floats:
         # Joining large trees costs as much as many calls save by it, and a large batch saves nothing.
         if self._large_trees and (len(table) >= _ROWS_TO_STAY_APART or next(self._calls) < _CALLS_TO_JOIN):
             table = table if table.columns is None else ek.Table.of(table.matrix())
@@ -43,13 +47,25 @@ class WeightedSum(ek.Model):
     def predict(self, table: ek.Table) -> Floats:
         return _linked(self.scores(table), self.recipe)
 
-    def score_trees(self) -> ek.Trees | None:
-        return ek.Trees.weighted_sum([self._packed], 1 / self._divisor)
+    def score_formula(self, features: ek.Expression) -> ek.Expression:
+        total: Any
+        if self._packed is not None:
+            total = features.through(self._packed)
+        elif self.members:
+            terms = [self._contribution_formula(features.through(each)) for each in self.members]
+            total = ek.Expression.weighted_sum(terms, self.weights) + self.start
+        else:
+            total = (features[:, :1] > np.inf) + self.start  # a zero for each row
+        total = total if self._divisor == 1 else total / self._divisor
+        if self.offset:
+            total = total + (
+                features.offset() if len(self.start) == 1 else features.offset() * np.eye(len(self.start))[0]
+            )
+        return cast(ek.Expression, total)
 
-    def trees(self) -> ek.Trees | None:
-        loss = self.recipe.loss
-        plain = loss is None or (self.recipe.kind == "regression" and not loss.has_link)
-        return self.score_trees() if plain else None
+    def formula(self, features: ek.Expression) -> ek.Expression:
+        scores, loss = self.score_formula(features), self.recipe.loss
+        return scores if loss is None else ek.outputs_formula(loss, scores, len(self.start), self.recipe.kind)
 
     def diagnostics(self) -> ek.Tables:
         divisor = self.rule.divisor
@@ -95,6 +111,13 @@ class WeightedSum(ek.Model):
     def _calls(self) -> Iterator[int]:
         return itertools.count()
 
+    def _contribution_formula(self, outputs: ek.Expression) -> ek.Expression:
+        try:
+            return cast(ek.Expression, self.rule.contribution(cast(Floats, outputs), self.recipe))
+        except (ek.NoFormula, AttributeError, TypeError):
+            part = self.recipe.updater if self.rule.reads_contributions else self.rule
+            raise ek.NoFormula(part, "can be exported only if its members are single trees") from None
+
     def _as_trees(self, member: ek.Model) -> ek.Trees | None:
         if (trees := member.trees()) is None:
             return None
@@ -108,6 +131,9 @@ class RunningSum:
     def __init__(self, rule: "Additive", recipe: ek.Recipe, start: Floats, rows: int) -> None:
         self.rule, self.recipe = rule, recipe
         self.total, self.weight = np.tile(start, (rows, 1)), np.zeros((rows, 1))
+
+    def set_offset(self, offset: Floats) -> None:
+        self.total = _with_offset(self.total, offset * self.rule.divisor)
 
     def add(self, outputs: Floats, weight: float, rows: Ints | slice = slice(None)) -> None:
         self.total[rows] += weight * self.rule.contribution(outputs, self.recipe)
@@ -123,13 +149,19 @@ class RunningSum:
         return _linked(self.scores(), self.recipe).copy()
 
 
+def _with_offset(scores: Floats, offset: Floats) -> Floats:
+    return np.asarray(scores + offset[:, None] * (np.arange(scores.shape[1]) == 0))
+
+
 def _linked(scores: Floats, recipe: ek.Recipe) -> Floats:
     return scores if recipe.loss is None else recipe.loss.outputs(scores, recipe.kind)
 
 
 class Additive(ek.Combiner):
     __slots__ = ()
+    kinds = ek.EVERY_KIND
     keeps_monotone = True
+    passes_on = ("offset", "parameters")
     averages: ClassVar[bool] = True  # divide by the total weight
 
     @property
@@ -143,7 +175,8 @@ class Additive(ek.Combiner):
     def combine(self, record: ek.Record, recipe: ek.Recipe) -> WeightedSum:
         members = record.members
         weights = np.array([member.weight for member in members], float)
-        return WeightedSum(tuple(member.model for member in members), weights, _start(record), self, recipe)
+        models = tuple(member.model for member in members)
+        return WeightedSum(models, weights, _start(record), self, recipe, record.offset)
 
     def accumulator(self, record: ek.Record, recipe: ek.Recipe, rows: int) -> ek.Accumulator | None:
         return RunningSum(self, recipe, _start(record), rows)
@@ -175,11 +208,15 @@ class Sum(Additive):
         if self.divisor != 1 and recipe.kind != "classification":
             raise ek.SpecError("A `temperature` is for classification.", "combiner")
 
+    def describe(self, members: ek.Outputs, recipe: ek.Recipe) -> ek.Outputs:
+        is_fitted = self.temperature == "fitted" and members.of_classes  # by scaling the offset too
+        return attrs.evolve(members, offset=False) if is_fitted else members
+
     def finish(self, model: ek.EnsembleModel, task: ek.Task) -> ek.EnsembleModel:
         recipe = model.recipe
         if (
             self.temperature != "fitted"
-            or recipe.kind == "regression"
+            or recipe.kind != "classification"
             or not self.gives_probabilities(recipe)
         ):
             return model
@@ -265,15 +302,13 @@ class Vote(Mean):
     def gives_probabilities(self, recipe: ek.Recipe) -> bool:
         return True
 
-    def check(self, recipe: ek.Recipe) -> None:
-        super().check(recipe)
-        for each in () if self.soft else recipe.learners:
-            if isinstance(each, ek.Ensemble) and (
-                each.class_weight or getattr(each.updater, "balanced", False)
-            ):
-                raise ek.SpecError(
-                    "A hard vote would ignore a member's class weights. Say `soft: true`.", "combiner"
-                )
+    def describe(self, members: ek.Outputs, recipe: ek.Recipe) -> ek.Outputs:
+        if members.decision and not self.soft:
+            raise ek.SpecError(
+                "A hard vote would ignore a member's class weights or threshold. Say `soft: true`.",
+                "combiner",
+            )
+        return attrs.evolve(members, loss=members.loss if self.soft else None)
 
     def contribution(self, outputs: Floats, recipe: ek.Recipe) -> Floats:
         return outputs if self.soft else whole_vote(outputs)

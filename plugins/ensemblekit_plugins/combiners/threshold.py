@@ -10,6 +10,7 @@ from ensemblekit import Floats, Ints
 from ensemblekit_plugins.checks import check_metric, require_probabilities
 from ensemblekit_plugins.combiners.held_out import cost_of, held_out, truth_of
 from ensemblekit_plugins.combiners.over_one import Around, OverOne
+from ensemblekit_plugins.numeric.classes import named_positive
 
 _TRIALS = 48  # cuts tried at once, before looking closer around the best
 _TINY = 1e-100  # lets a factor outweigh a probability of zero
@@ -26,6 +27,9 @@ class Decision(Around):
         ratios = (outputs + _TINY) / self.thresholds
         codes: Ints = ratios.argmax(axis=1)
         return codes
+
+    def decision_weights(self) -> Floats:
+        return 1 / self.thresholds
 
     def diagnostics(self) -> ek.Tables:
         table = {"class": self.labels, "threshold": self.thresholds}
@@ -44,7 +48,8 @@ class Threshold(OverOne):
         metric: A metric of labels, to be made best on held-out rows. By default, `balanced_accuracy`.
         costs: For each label, the cost of getting a row of that class wrong. A label left out costs one.
         at: With two classes, choose `positive` where its probability is above this. Nothing is fitted.
-        positive: The label that `at` is about. By default, the second.
+        positive: The label that `at` is about. By default the data's `positive`, if that is given, or else
+            the second.
     """
 
     metric: ek.Metric | None = None
@@ -70,27 +75,32 @@ class Threshold(OverOne):
         if self.metric is not None:
             check_metric(self.metric, recipe)
 
+    def describe(self, members: ek.Outputs, recipe: ek.Recipe) -> ek.Outputs:
+        return attrs.evolve(super().describe(members, recipe), decision="`threshold`").with_positive(
+            self.positive
+        )
+
     def fit(self, record: ek.Record, task: ek.Task) -> Decision:
         model = record.members[0].model
         if self.at is not None:
-            return self.around(model, np.empty((0, record.outputs)), task.job)
+            return self.around(model, np.empty((0, record.outputs)), task.job, task.outputs)
         judged, (outputs,) = held_out(record)
-        return self.around(model, outputs, task.job.take(judged))
+        return self.around(model, outputs, task.job.take(judged), task.outputs)
 
-    def around(self, model: ek.Model, outputs: Floats, rows: ek.Rows) -> Decision:
+    def around(self, model: ek.Model, outputs: Floats, rows: ek.Rows, described: ek.Outputs) -> Decision:
         """Return the model with thresholds that suit its held-out `outputs` for these rows."""
         target = rows.target
         assert isinstance(target, ek.Classes)
         if self.at is not None:
             if target.outputs != 2:
                 raise ek.DataError(f"`at` takes two classes, but there are {target.outputs}. Give `costs`.")
-            positive = 1 if self.positive is None else target.code_of(self.positive)
+            positive = named_positive(self.positive, target, 1)
             return Decision(model, np.where(np.arange(2) == positive, self.at, 1 - self.at), target.labels)
         costs = np.ones(target.outputs)
         for label, each in (self.costs or {}).items():
             costs[target.code_of(label)] = each
         stakes = rows.weights * costs[target.values]
-        by_metric = cost_of(self.metric or ek.create(ek.Metric, "balanced_accuracy"), rows)
+        by_metric = cost_of(self.metric or ek.create(ek.Metric, "balanced_accuracy"), rows, described)
 
         def cost(labels: Ints) -> float:
             return (

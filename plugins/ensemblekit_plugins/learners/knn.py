@@ -111,7 +111,6 @@ class Knn(ek.Learner):
 
     def fit(self, job: ek.Job) -> Neighbours:
         target = job.target
-        assert not isinstance(target, ek.Gradients)
         scaler, prior = fit_scaler(job, self.scaling), np.zeros(0)
         if isinstance(target, ek.Classes):
             prior = np.bincount(target.values, job.weights, target.outputs) / job.weights.sum()

@@ -1,5 +1,7 @@
 """A generalised linear model with a ridge penalty, under any loss."""
 
+from typing import Self, cast
+
 import attrs
 import numpy as np
 
@@ -22,6 +24,7 @@ class LinearModel(ek.Model):
     kind: ek.Kind
     columns: tuple[str, ...]
     labels: tuple[str, ...]  # of the scores
+    offset: bool = False  # each row's is added to its score
 
     @property
     def coefficients(self) -> Floats:
@@ -44,7 +47,8 @@ class LinearModel(ek.Model):
         def score(values: Floats) -> Floats:
             return row_products(self.scaler.scaled(values), self.slopes) + self.levels
 
-        return map_rows(score, table, len(self.levels))
+        scores = map_rows(score, table, len(self.levels))
+        return scores + table.field("offset")[:, None] if self.offset else scores
 
     def predict(self, table: ek.Table) -> Floats:
         return self.loss.outputs(self.scores(table), self.kind)
@@ -88,7 +92,25 @@ class Linear(ek.Learner):
     def abilities(self, kind: ek.Kind) -> ek.Abilities:
         if self.loss is None:
             return ek.Abilities()
-        return ek.Abilities(kinds=self.loss.kinds, probabilities=kind == "regression" or self.loss.has_link)
+        return ek.Abilities(
+            kinds=self.loss.kinds, probabilities=kind != "classification" or self.loss.has_link
+        )
+
+    def with_loss(self, loss: ek.BaseLoss) -> Self:
+        takes_it = self.loss is None and isinstance(loss, ek.Loss) and not loss.parameters
+        return attrs.evolve(self, loss=cast(ek.Loss, loss)) if takes_it else self
+
+    def validate(self) -> None:
+        if self.loss is not None and self.loss.parameters:
+            raise ek.SpecError(
+                "`linear` takes a loss of one score. For more, boost it under that loss.", "loss"
+            )
+
+    def describe(self, asked: ek.Outputs) -> ek.Outputs:
+        return self._loss(asked.of_classes).describe(asked)
+
+    def _loss(self, of_classes: bool) -> ek.Loss:
+        return self.loss or (Log() if of_classes else Squared())
 
     def search_space(self) -> ek.SearchSpace:
         return {"l2": ek.Span(1e-3, 1e3, log=True)}
@@ -96,10 +118,10 @@ class Linear(ek.Learner):
     def fit(self, job: ek.Job) -> LinearModel:
         target = job.target
         if isinstance(target, ek.Numbers) and target.capped is not None:
-            target = self._within_reach(job, target.values, target.values != target.capped)
+            values = self._within_reach(job, target.values, target.values != target.capped)
+            target = attrs.evolve(target, values=values, capped=None)
             job = attrs.evolve(job, target=target)
-        assert not isinstance(target, ek.Gradients)
-        loss = self.loss or (Log() if isinstance(target, ek.Classes) else Squared())
+        loss, offset = self._loss(isinstance(target, ek.Classes)), job.offset
         if self.loss is not None:
             ek.check_target(loss, job)
         loss, weights = loss.prepare(job)
@@ -108,11 +130,16 @@ class Linear(ek.Learner):
         def block(values: Floats, rows: slice) -> Block:
             x = np.ones((len(values), values.shape[1] + 1), order="F")
             scaler.scaled(values, out=x[:, :-1])
-            return Block(x, target.values[rows], np.ascontiguousarray(weights[rows]))
+            return Block(
+                x,
+                target.values[rows],
+                np.ascontiguousarray(weights[rows]),
+                None if offset is None else offset[rows],
+            )
 
         blocks = list(over_chunks(block, job.table, 4 * width))
-        start = np.asarray(loss.start(target.values, weights, width), float)
-        in_units = target.kind == "regression" and not loss.has_link
+        start = loss.bind(attrs.evolve(job, weights=weights)).start()
+        in_units = loss.in_units(target.values)
         columns, earlier = tuple(feature.name for feature in job.table.features), job.resume
         guess = None
         if isinstance(earlier, LinearModel) and earlier.columns == columns:
@@ -120,13 +147,20 @@ class Linear(ek.Learner):
         fitted = fit_glm(loss, blocks, start, self.l2, in_units, guess, job.is_late)
         labels = target.labels[-width:] if isinstance(target, ek.Classes) else ()
         return LinearModel(
-            scaler, np.ascontiguousarray(fitted[:-1]), fitted[-1], loss, target.kind, columns, labels
+            scaler,
+            np.ascontiguousarray(fitted[:-1]),
+            fitted[-1],
+            loss,
+            target.kind,
+            columns,
+            labels,
+            offset is not None,
         )
 
-    def _within_reach(self, job: ek.Job, values: Floats, wild: ek.Mask) -> ek.Numbers:
+    def _within_reach(self, job: ek.Job, values: Floats, wild: ek.Mask) -> Floats:
         """Cap the errors of wild targets, not their values: one may be on the line, at a wild cell."""
         if wild.all() or not wild.any():
-            return ek.Numbers(values)
+            return values
         expected = self.fit(job.take(np.flatnonzero(~wild)).tamed()).predict(job.table)[:, 0]
         reach = np.abs(values - expected)[~wild].max()
-        return ek.Numbers(np.where(wild, values.clip(expected - reach, expected + reach), values))
+        return np.where(wild, values.clip(expected - reach, expected + reach), values)

@@ -1,7 +1,10 @@
 """A saved model as a member, used as it is."""
 
 import contextlib
+import math
+import os
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import attrs
@@ -24,12 +27,12 @@ class Reused(ek.Model):
     recodings: tuple[Floats | None, ...]
     places: Ints  # where each of the model's outputs goes
     outputs: int
-    never_negative: bool = False
+    least: float = -math.inf  # of a number
 
     def predict(self, table: ek.Table) -> Floats:
         outputs = np.zeros((len(table), self.outputs))
         outputs[:, self.places] = self.model.predict(self._translated(table))
-        return outputs.clip(0) if self.never_negative else outputs
+        return outputs.clip(self.least)
 
     def scores(self, table: ek.Table) -> Floats:
         own = self.model.scores(self._translated(table))
@@ -38,11 +41,18 @@ class Reused(ek.Model):
     def decide(self, outputs: Floats) -> Ints:
         return self.places[self.model.decide(outputs[:, self.places])]
 
+    def decision_weights(self) -> Floats | None:
+        if (own := self.model.decision_weights()) is None:
+            return None
+        weights = np.full(self.outputs, own.min())
+        weights[self.places] = own
+        return weights
+
     def trees(self) -> ek.Trees | None:
         same = self._same_outputs and all(each is None for each in self.recodings)
         trees = self.model.trees() if same else None
-        if trees and self.never_negative and min(trees.values.min(), trees.base.min()) < 0:
-            return None  # their sum may need stopping at zero
+        if trees and min(trees.values.min(), trees.base.min(), 0) < self.least:
+            return None  # their sum may need clipping
         return trees and trees.renumbered(self.columns, self.table_features)
 
     def extra_outputs(self, table: ek.Table) -> dict[str, ek.Array]:
@@ -99,18 +109,34 @@ class Saved(ek.Learner):
         )
 
     def needs(self) -> Sequence[ek.Feature]:
-        return ek.load(self.path).schema.features
+        return self._model.schema.features
+
+    def describe(self, asked: ek.Outputs) -> ek.Outputs:
+        if (own := self._model.description).kind != asked.kind:
+            return super().describe(asked)  # and `fit` refuses it
+        if own.offset and not asked.offset:
+            raise ek.SpecError(f"{self.path} has an `offset`, so this fit needs one too.")
+        task = {"positive": asked.positive, "positive_is_named": asked.positive_is_named, "rates": False}
+        names, shiftable = asked.names if asked.of_classes else own.names, own.shiftable and not own.offset
+        return attrs.evolve(own, **task, names=names, shiftable=shiftable)  # type: ignore[arg-type]
+
+    @property
+    def _model(self) -> ek.TrainedModel:
+        return _load(
+            self.path,
+            os.path.exists(self.path) and (os.stat(self.path).st_mtime_ns, os.stat(self.path).st_ino),
+        )
 
     def fit(self, job: ek.Job) -> Reused:
         store, target = job.table.store, job.target
-        saved = store.derive((Saved, self.path), lambda: ek.load(self.path))
+        saved = store.derive((Saved, self.path), lambda: self._model)
         if isinstance(target, ek.Gradients):
             raise ek.SpecError("A saved model is not fitted again, so it cannot follow a loss's gradients.")
         if saved.schema.kind != target.kind:
             raise ek.SpecError(f"{self.path} is a model for {saved.schema.kind}, not for {target.kind}.")
         if target.kind == "classification" and self.probabilities and not saved.has_probabilities:
             raise ek.SpecError(f"{self.path} has no probabilities. Say so, with `probabilities: false`.")
-        if saved.schema.needs_exposure != (store.exposure is not None):
+        if saved.description.rates != (job.table.exposure is not None):
             raise ek.SpecError(f"{self.path} and this fit must both have an `exposure`, or neither.")
         if job.folds or len(job) < len(store.values) or store.origin is not None:
             self._require_unseen(store.fingerprint == saved.schema.fingerprint)
@@ -121,9 +147,16 @@ class Saved(ek.Learner):
             raise ek.DataError(f"{self.path} needs the column `{absent[0]}`, which is no feature here.{hint}")
         columns = np.array([position[feature.name] for feature in theirs], np.intp)
         recodings = tuple(_recoding(features[j], own) for j, own in zip(columns, theirs, strict=True))
-        places = self._places(saved.schema.labels, target)
+        places, least = self._places(saved.description, target), saved.description.least
         return Reused(
-            saved.fitted, theirs, features, columns, recodings, places, target.outputs, saved.never_negative
+            saved.fitted,
+            theirs,
+            features,
+            columns,
+            recodings,
+            places,
+            max(target.outputs, len(places)),
+            least,
         )
 
     def _require_unseen(self, same_table: bool) -> None:
@@ -139,13 +172,19 @@ class Saved(ek.Learner):
                 "If it has seen none of this table's rows, give the `saved` learner `unseen: true`."
             )
 
-    def _places(self, labels: tuple[str, ...], target: ek.Classes | ek.Numbers) -> Ints:
-        if isinstance(target, ek.Numbers):
-            return np.zeros(1, np.intp)
+    def _places(self, own: ek.Outputs, target: ek.Target) -> Ints:
+        if not isinstance(target, ek.Classes):
+            return np.arange(len(own.names))
         try:
-            return np.array([target.code_of(label) for label in labels], np.intp)
+            return np.array([target.code_of(label) for label in own.names], np.intp)
         except ek.SpecError as error:
             raise ek.DataError(f"{self.path} predicts a class that this table lacks. {error}") from None
+
+
+@lru_cache(maxsize=4)
+def _load(path: Path, version: object) -> ek.TrainedModel:
+    """A fit asks about a saved member many times, and the file may be large."""
+    return ek.load(path)
 
 
 def _recoding(ours: ek.Feature, theirs: ek.Feature) -> Floats | None:

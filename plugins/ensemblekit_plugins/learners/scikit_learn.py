@@ -138,7 +138,6 @@ class Sklearn(ek.Learner):
 
     def fit(self, job: ek.Job) -> SklearnModel:
         target, estimator, skops = job.target, self._build(), ek.import_extra("skops.io", "sklearn")
-        assert not isinstance(target, ek.Gradients)
         seen = np.unique(target.values) if isinstance(target, ek.Classes) else np.zeros(0, np.int32)
         if len(seen) == 1:
             return SklearnModel(b"", seen, target.outputs)

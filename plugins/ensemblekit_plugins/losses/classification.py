@@ -2,7 +2,7 @@
 
 from functools import cache
 from types import ModuleType
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import attrs
 import numpy as np
@@ -13,7 +13,7 @@ from ensemblekit import Array, Floats
 
 def _probabilities(log_odds: Floats) -> Floats:
     if log_odds.ndim == 1:
-        return np.asarray(1 / (1 + np.exp(np.minimum(-log_odds, 700))))
+        return cast(Floats, 1 / (1 + np.exp(np.minimum(-log_odds, 700))))
     return ek.softmax(log_odds)
 
 

@@ -11,8 +11,18 @@ from ensemblekit import Array, Floats, Ints
 from ensemblekit_plugins.metrics import HuberError, Mae, Pinball
 
 
+class _OfResidual(ek.Loss):
+    __slots__ = ()
+
+    def describe(self, asked: ek.Outputs) -> ek.Outputs:
+        outputs = super().describe(asked)
+        if type(self).__module__ != __name__:  # a subclass may have other formulas
+            return outputs
+        return attrs.evolve(outputs, metric=self.own_metric(), shiftable=True)
+
+
 @attrs.frozen
-class Squared(ek.Loss):
+class Squared(_OfResidual):
     """Half the squared residual. It predicts the mean."""
 
     def value(self, y: Array, scores: Floats) -> Floats:
@@ -42,7 +52,7 @@ class Squared(ek.Loss):
 
 
 @attrs.frozen(kw_only=True)
-class Quantile(ek.Loss):
+class Quantile(_OfResidual):
     """The pinball loss. It predicts a quantile.
 
     Options:
@@ -73,6 +83,10 @@ class Quantile(ek.Loss):
     def own_metric(self) -> ek.Metric:
         return Pinball(alpha=self.alpha)
 
+    def describe(self, asked: ek.Outputs) -> ek.Outputs:
+        statistic = None if self.alpha == 0.5 else f"the {self.alpha:g} quantile"
+        return attrs.evolve(super().describe(asked), statistic=statistic)
+
 
 @attrs.frozen(kw_only=True)
 class Absolute(Quantile):
@@ -88,7 +102,7 @@ class Absolute(Quantile):
 
 
 @attrs.frozen(kw_only=True)
-class Huber(ek.Loss):
+class Huber(_OfResidual):
     """Squared for small residuals and absolute for large ones, so that outliers pull little.
 
     Options:
@@ -118,7 +132,6 @@ class Huber(ek.Loss):
     def prepare(self, rows: ek.Rows) -> tuple[Self, Floats]:
         if self.delta is not None:
             return self, rows.weights
-        assert isinstance(rows.target, ek.Numbers)
         distances = np.abs(rows.target.values - _quantile(rows.target.values, rows.weights, 0.5))
         spread = 1.4826 * _quantile(distances, rows.weights, 0.5) or float(distances.mean()) or 1.0
         return attrs.evolve(self, delta=1.345 * spread), rows.weights

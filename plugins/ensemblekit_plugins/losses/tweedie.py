@@ -1,6 +1,6 @@
 """Losses for counts and amounts. The score is the logarithm of the predicted mean."""
 
-from typing import Annotated, Self
+from typing import Annotated, Self, cast
 
 import attrs
 import numpy as np
@@ -33,7 +33,10 @@ class Tweedie(ek.Loss):
         return up * _grow(scores, up) - down * y * _grow(scores, down)
 
     def link(self, scores: Floats) -> Floats:
-        return np.asarray(np.exp(scores.clip(max=700)))
+        return cast(Floats, np.exp(scores.clip(max=700)))
+
+    def describe(self, asked: ek.Outputs) -> ek.Outputs:
+        return attrs.evolve(super().describe(asked), link="log", least=0.0)
 
     def step_limit(self, y: Array) -> float:
         return 2.0  # upwards, a Newton step is a ratio where its logarithm is wanted
@@ -42,7 +45,6 @@ class Tweedie(ek.Loss):
         return np.log([(y * weights).sum() / weights.sum() or 1e-30])
 
     def prepare(self, rows: ek.Rows) -> tuple[Self, Floats]:
-        assert isinstance(rows.target, ek.Numbers)
         weights, exposure = rows.weights, rows.table.exposure
         if exposure is not None:
             # Rates come weighted in proportion to exposure. This makes that an offset of its logarithm.

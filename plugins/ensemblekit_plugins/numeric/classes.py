@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import ensemblekit as ek
 from ensemblekit import Floats, Ints
 
 
@@ -17,3 +18,10 @@ def widened(scores: Floats, codes: Ints, classes: int) -> Floats:
     wide: Floats = np.repeat(known.min(axis=1, keepdims=True) - 1.0, classes, axis=1)
     wide[:, codes] = known
     return wide
+
+
+def named_positive(label: str | None, target: ek.Classes, otherwise: int) -> int:
+    """Return the code of the class that a part's option names, or that the data's `positive` does."""
+    if label is not None:
+        return target.code_of(label)
+    return target.positive if target.positive_is_named and target.positive is not None else otherwise

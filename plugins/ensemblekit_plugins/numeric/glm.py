@@ -31,9 +31,11 @@ class Block:
     x: Floats
     y: Array
     weights: Floats
+    offset: Floats | None = None
 
     def scores(self, coefficients: Floats) -> Floats:
-        return ek.flat((coefficients.T @ self.x.T).T)  # each output's scores lie together
+        scores = ek.flat((coefficients.T @ self.x.T).T)  # each output's scores lie together
+        return scores if self.offset is None else scores + self.offset
 
 
 @attrs.frozen(eq=False)
@@ -118,8 +120,8 @@ def fit_glm(
     objective = _Objective(loss, blocks, np.append(np.full(columns - 1, l2), 0)[:, None], in_units)
 
     def sizes(block: Block) -> Floats:
-        slopes = loss.gradient(block.y, block.scores(coefficients)).reshape(len(block.y), -1)
-        pulls, residuals = np.abs(slopes).sum(axis=1), np.abs(block.y - start[0]) if in_units else 1.0
+        slopes = loss.gradient(block.y, scores := block.scores(coefficients)).reshape(len(block.y), -1)
+        pulls, residuals = np.abs(slopes).sum(axis=1), np.abs(block.y - scores) if in_units else 1.0
         terms: Floats = np.stack(np.broadcast_arrays(pulls, residuals, pulls * residuals, abs(slopes.sum(1))))
         return terms @ block.weights
 

@@ -22,7 +22,6 @@ _SMALLEST_SIDE = 0.15
 
 def find_regimes(rows: ek.Rows, count: int, random: np.random.Generator) -> Ints:
     """Return a regime for each row, cutting the most unstable regime in two until there are `count`."""
-    assert not isinstance(rows.target, ek.Gradients)
     table, y = ek.fit_filler(rows).apply(rows.table), rows.target.values
     table = table.select(np.sort(random.permutation(len(table.features))[:_COLUMNS]))
     x = map_rows(fit_scaler(ek.Rows(table, rows.target, rows.weights), "standard").scaled, table, 0)

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 import ensemblekit as ek
+from ensemblekit_plugins.checks import only_typical
 from ensemblekit_plugins.updaters.reweighting import Weights
 
 
@@ -28,6 +29,9 @@ class AdaBoostR2(ek.Updater[Weights]):
 
     def search_space(self) -> ek.SearchSpace:
         return {"learning_rate": ek.Span(0.02, 1.5, log=True), "shape": ("linear", "square", "exponential")}
+
+    def describe(self, outputs: ek.Outputs) -> ek.Outputs:
+        return only_typical(self, outputs)
 
     def start(self, task: ek.Task) -> Weights:
         task = attrs.evolve(task, job=task.job.tamed())  # a wild row would soon have all the weight

@@ -8,7 +8,7 @@ import numpy as np
 import ensemblekit as ek
 from ensemblekit_plugins.checks import check_balanced
 from ensemblekit_plugins.diagnostics import bagging_tables
-from ensemblekit_plugins.updaters.sampling import balancing_chances, draw_columns, draw_rows
+from ensemblekit_plugins.updaters.sampling import balancing_chances, draw_columns, draw_rows, if_balanced
 
 
 @attrs.frozen(kw_only=True)
@@ -28,6 +28,7 @@ class Bootstrap(ek.Updater[ek.State]):
     column_share: ek.Share = 1.0
     balanced: bool = False
     out_of_bag: bool = False
+    kinds = ek.EVERY_KIND
     combiner = "bagging"
     independent = True
     keeps_monotone = True
@@ -47,6 +48,9 @@ class Bootstrap(ek.Updater[ek.State]):
                 f"`out_of_bag` needs a combiner that adds members one by one, not `{name}`.", "combiner"
             )
 
+    def describe(self, outputs: ek.Outputs) -> ek.Outputs:
+        return if_balanced(self.balanced, outputs)
+
     def start(self, task: ek.Task) -> ek.State:
         if self.out_of_bag and task.job.table.times is not None:
             raise ek.SpecError(
@@ -54,7 +58,7 @@ class Bootstrap(ek.Updater[ek.State]):
                 "Remove `out_of_bag`, and give validation rows instead."
             )
         chances = balancing_chances(task.job) if self.balanced else None
-        return ek.State(task, tilt=chances, favour=chances)
+        return ek.State(task, sampling_prior=chances)
 
     def plan(self, state: ek.State, round: int) -> Sequence[ek.Job]:
         task, random = state.task, state.task.random(round)
@@ -62,7 +66,12 @@ class Bootstrap(ek.Updater[ek.State]):
         # Drawn one by one, a row's copies would seldom all be out of the bag.
         copies = table.copies if self.out_of_bag and not self.balanced else None
         counts = draw_rows(
-            task.job, self.row_share, random, replace=self.replace, chances=state.tilt, together=copies
+            task.job,
+            self.row_share,
+            random,
+            replace=self.replace,
+            chances=state.sampling_prior,
+            together=copies,
         )
         drawn = np.flatnonzero(counts)
         # A row drawn twice is not copied: it weighs twice as much.

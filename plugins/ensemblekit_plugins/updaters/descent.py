@@ -16,14 +16,29 @@ _NEAR_TIE = 0.01  # of the mean residual
 
 @attrs.define(eq=False)
 class Scores(ek.State):
-    loss: ek.Loss
-    y: Array
-    weights: Floats
-    by_output: Floats  # (width, rows), so that each output's scores lie together
+    objective: ek.Objective
+    by_output: Floats  # (width, rows), with any offset, so that each output's scores lie together
     pairs: Floats  # (width, rows, 2): weighted gradients and Hessians
     step_limit: float
     curved: bool = True  # the Hessians can be trusted to size a step
     kinked: bool = False  # the loss turns sharply at the target, as a quantile's does
+
+    @property
+    def y(self) -> Array:
+        return self.objective.rows.target.values
+
+    @property
+    def weights(self) -> Floats:
+        return self.objective.rows.weights
+
+    @property
+    def pointwise(self) -> ek.Loss | None:
+        """The loss, if it takes each row alone."""
+        return loss if isinstance(loss := self.task.recipe.loss, ek.Loss) else None
+
+    @property
+    def in_units(self) -> bool:
+        return self.pointwise is not None and self.pointwise.in_units(self.y)
 
     @property
     def scores(self) -> Floats:
@@ -32,8 +47,7 @@ class Scores(ek.State):
 
     def differentiate(self) -> float:
         """Bring the derivatives up to date, and return the mean loss."""
-        weights = None if ek.is_unweighted(self.weights) else self.weights
-        mean = self.loss.differentiate(self.y, self.scores, weights, self.pairs)
+        mean = self.objective.differentiate(self.scores, self.pairs)
         if not self.curved:
             self.pairs[:, :, 1] = self.weights
         if self.kinked:
@@ -41,7 +55,7 @@ class Scores(ek.State):
             misses = np.abs(self.y - self.by_output[0])
             self.pairs[0, misses < _NEAR_TIE * misses[:: 1 + len(misses) // 1000].mean(), 0] = 0
         if not math.isfinite(mean):
-            name = ek.name_of(self.loss)
+            name = ek.name_of(self.task.recipe.loss)
             raise ek.EnsembleKitError(
                 f"The loss `{name}` is no longer finite. Lower the learning rate, or rescale the target."
             )
@@ -59,6 +73,7 @@ class Descent(ek.Updater[Scores]):
 
     learning_rate: ek.Positive = 0.1
     origin: Literal["constant", "zero"] = "constant"
+    kinds = ek.EVERY_KIND
     combiner = "sum"
     keeps_monotone = True
 
@@ -71,18 +86,21 @@ class Descent(ek.Updater[Scores]):
     def member_kind(self, kind: ek.Kind) -> ek.Kind:
         return "regression"
 
-    def begin(self, task: ek.Task, tilt: Floats | None = None, precision: type = np.float64) -> Scores:
+    def describe(self, outputs: ek.Outputs) -> ek.Outputs:
+        return outputs
+
+    def begin(self, task: ek.Task, prior: Floats | None = None, precision: type = np.float64) -> Scores:
         job, loss = task.job.tamed(), task.recipe.loss
-        assert loss is not None and not isinstance(job.target, ek.Gradients)
-        y: Array = job.target.values
-        width = job.target.outputs if job.target.outputs > 2 else 1
-        weights = job.weights if tilt is None else job.weights * tilt[y] / tilt[y].mean()
-        start = np.zeros(width) if self.origin == "zero" else np.asarray(loss.start(y, weights, width), float)
-        scores = np.repeat(start[:, None], len(y), axis=1)
-        pairs: Floats = np.empty((width, len(y), 2), precision)
-        state = Scores(
-            task, loss, y, weights, scores, pairs, loss.step_limit(y), start=start, tilt=tilt, favour=tilt
-        )
+        assert loss is not None
+        if prior is not None:
+            job = attrs.evolve(
+                job, weights=job.weights * prior[job.target.values] / prior[job.target.values].mean()
+            )
+        objective = loss.bind(job)
+        start = np.zeros(objective.width) if self.origin == "zero" else objective.start()
+        scores, limit = objective.initial_scores(start), objective.step_limit()
+        pairs: Floats = np.empty((objective.width, len(job), 2), precision)
+        state = Scores(task, objective, scores, pairs, limit, start=start, sampling_prior=prior)
         state.differentiate()
         return state
 
@@ -106,11 +124,13 @@ def is_constrained(recipe: ek.Recipe) -> bool:
 
 def is_curved(state: Scores) -> bool:
     """Say whether Newton steps are safe, judging by a sample of the rows at the start."""
+    if state.pointwise is None:  # a row that is coupled to no other has no curvature, and needs none
+        return bool(state.pairs[:, :, 1].any())
     some = slice(None, None, 1 + len(state.y) // 2000)
     gradient, hessian = state.pairs[:, some].T / state.weights[some, None]
     if not (hessian > 1e-6 * np.abs(gradient) / state.step_limit).mean() > 0.999:
         return False
-    if not state.loss.in_units(state.y):
+    if not state.in_units:
         return True
     # In the target's own units, no row's step should pass its residual by much.
     reach = 2 * np.abs(state.y[some, None] - state.by_output[:, some].T)
@@ -122,13 +142,13 @@ def with_best_leaves(state: Scores, member: ek.Fitted) -> ek.Fitted | None:
 
     One step for all the leaves would be zero wherever most targets tie with their scores.
     """
-    trees, leaves = member.trees, member.leaves
-    if trees is None or not trees.is_single or len(trees.base) > 1:
+    trees, leaves, loss = member.trees, member.leaves, state.pointwise
+    if loss is None or trees is None or not trees.is_single or len(trees.base) > 1:
         return None
     if leaves is None:
         numbered = trees.with_values(np.arange(len(trees.nodes), dtype=float)[:, None])
         leaves = numbered.predict(member.job.table).T.astype(np.int32)
-    values = state.loss.leaf_values(state.y, state.scores, state.weights, leaves[0], len(trees.nodes))
+    values = loss.leaf_values(state.y, state.scores, state.weights, leaves[0], len(trees.nodes))
     if is_constrained(state.task.recipe):  # a rising function of the tree's own values keeps its constraints
         weights = np.asarray(np.bincount(leaves[0], state.weights, len(values)), float)
         own, reached = trees.values[:, 0], weights > 0

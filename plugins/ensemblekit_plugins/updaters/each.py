@@ -17,6 +17,7 @@ class Each(ek.Updater[ek.State]):
     """
 
     refit: bool = True
+    kinds = ek.EVERY_KIND
     independent = True
     gives_held_out = True
     keeps_monotone = True
@@ -27,6 +28,13 @@ class Each(ek.Updater[ek.State]):
     def check(self, recipe: ek.Recipe) -> None:
         if not self.refit and not recipe.combiner.held_out_folds():
             raise ek.SpecError("`refit: false` needs a combiner that asks for folds.", "updater")
+
+    def describe(self, outputs: ek.Outputs) -> ek.Outputs:
+        if outputs.extras and not self.refit:
+            raise ek.SpecError(
+                "An average of the folds' models has no intervals. Leave `refit` true.", "updater"
+            )
+        return outputs
 
     def plan(self, state: ek.State, round: int) -> Sequence[ek.Job]:
         folds = state.task.recipe.combiner.held_out_folds()

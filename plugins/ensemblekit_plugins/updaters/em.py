@@ -14,7 +14,7 @@ import numpy as np
 
 import ensemblekit as ek
 from ensemblekit import Floats
-from ensemblekit_plugins.checks import require_probabilities
+from ensemblekit_plugins.checks import only_typical, require_probabilities
 from ensemblekit_plugins.combiners.held_out import truth_of
 from ensemblekit_plugins.combiners.mixture import Mixture
 from ensemblekit_plugins.learners.linear import Linear
@@ -59,6 +59,9 @@ class Em(ek.Updater[Responsibilities]):
         if self.gate.abilities("classification").monotone:
             raise ek.SpecError("A monotone constraint on the gate would not hold in the mixture.", "updater")
         require_probabilities(self, (self.gate, *recipe.learners * (recipe.kind == "classification")))
+
+    def describe(self, outputs: ek.Outputs) -> ek.Outputs:
+        return only_typical(self, outputs)
 
     def start(self, task: ek.Task) -> Responsibilities:
         count = self.experts or max(2, len(task.recipe.learners))

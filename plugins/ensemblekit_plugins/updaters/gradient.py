@@ -10,7 +10,9 @@ import ensemblekit as ek
 from ensemblekit_plugins.checks import check_balanced
 from ensemblekit_plugins.losses.classification import Log
 from ensemblekit_plugins.updaters.descent import Descent, Scores, is_constrained, is_curved, with_best_leaves
-from ensemblekit_plugins.updaters.sampling import balancing_chances, draw_columns, draw_rows
+from ensemblekit_plugins.updaters.sampling import balancing_chances, draw_columns, draw_rows, if_balanced
+
+_LONGEST_STEP = 100.0  # that one row may ask of a further parameter
 
 
 @attrs.frozen(kw_only=True)
@@ -36,13 +38,16 @@ class Gradient(Descent):
     def check(self, recipe: ek.Recipe) -> None:
         check_balanced(self.balanced, recipe)
 
+    def describe(self, outputs: ek.Outputs) -> ek.Outputs:
+        return if_balanced(self.balanced, outputs)
+
     def start(self, task: ek.Task) -> Scores:
         # Derivatives by log-odds are of a modest size, and with many classes they fill most of the memory.
         precision = np.float32 if task.recipe.kind == "classification" else np.float64
         state = self.begin(task, balancing_chances(task.job) if self.balanced else None, precision)
         state.step_limit = self.max_step or state.step_limit
         if not is_curved(state):
-            state.curved, state.kinked = False, state.loss.in_units(state.y)
+            state.curved, state.kinked = False, state.in_units
             state.differentiate()
         return state
 
@@ -53,13 +58,14 @@ class Gradient(Descent):
             columns = draw_columns(task.job.table, self.column_share, random)
             if self.row_share < 1 or self.balanced:
                 rows = np.flatnonzero(
-                    draw_rows(task.job, self.row_share, random, replace=False, chances=state.tilt)
+                    draw_rows(task.job, self.row_share, random, replace=False, chances=state.sampling_prior)
                 )
-            if state.tilt is not None:  # a drawn row stands for those left out
-                pairs = pairs * (state.tilt[state.y].mean() / state.tilt)[state.y, None]
+            if state.sampling_prior is not None:  # a drawn row stands for those left out
+                pairs = pairs * (state.sampling_prior[state.y].mean() / state.sampling_prior)[state.y, None]
         # As classes become sure their Hessians vanish, but not their steps, which few rows cannot support.
         l2 = min(1.0, 1000 / len(state.y)) if self.damped and task.recipe.kind == "classification" else 0.0
         target = ek.Gradients(pairs, state.step_limit if state.curved else np.inf, l2)
+        target = _of_parameters(target) if task.outputs.has_parameters else target
         jobs = [task.member_job(round, target=target, rows=rows, columns=columns)]
         if not round and state.curved and (excess := _excess_of_wild_rows(state)) is not None:
             jobs.append(task.member_job(round, 1, target=excess))
@@ -79,18 +85,27 @@ class Gradient(Descent):
         return self.learning_rate
 
 
+def _of_parameters(target: ek.Gradients) -> ek.Gradients:
+    """Each parameter has its own units. Give each a mean Hessian of one, which changes no Newton step."""
+    pairs = target.pairs / target.pairs[:, :, 1:].mean(axis=1, keepdims=True).clip(1e-300)
+    # The limit on a step suits the first parameter, and is far too loose for the logarithm of a scale.
+    most = _LONGEST_STEP * pairs[1:, :, 1].clip(1)
+    pairs[1:, :, 0] = pairs[1:, :, 0].clip(-most, most)
+    return attrs.evolve(target, pairs=pairs, same_units=False)
+
+
 def _excess_of_wild_rows(state: Scores) -> ek.Gradients | None:
     """Return the part of the derivatives that capping wild targets has removed.
 
     Round after round, it would ripple out over all the rows. So one member of its own takes it, in a whole
     step, and the scores that the others see leave that member out.
     """
-    target = state.task.job.target
-    if not isinstance(target, ek.Numbers) or target.capped is None:
+    target, loss = state.task.job.target, state.pointwise
+    if not isinstance(target, ek.Numbers) or target.capped is None or loss is None or loss.parameters:
         return None
-    excess = state.loss.gradient(target.values, state.scores) - state.loss.gradient(state.y, state.scores)
+    excess = loss.gradient(target.values, state.scores) - loss.gradient(state.y, state.scores)
     pairs = np.stack([excess * state.weights, state.pairs[0, :, 1]], axis=1)
-    return ek.Gradients(pairs[None], state.loss.step_limit(target.values)) if excess.any() else None
+    return ek.Gradients(pairs[None], loss.step_limit(target.values)) if excess.any() else None
 
 
 def _is_local(member: ek.Fitted) -> bool:
@@ -104,7 +119,7 @@ def _search(state: Scores, member: ek.Fitted) -> tuple[ek.Fitted, float]:
     if (refitted := with_best_leaves(state, member)) is not None:
         return refitted, 1.0
     direction = ek.flat(member.outputs())
-    step = state.loss.step(state.y, state.scores, direction, state.weights)
+    step = state.objective.step(state.scores, direction)
     most = state.step_limit / max(float(np.abs(direction).max()), 1e-200)
     return member, min(max(step, 0.0 if is_constrained(state.task.recipe) else -most), most)
 

@@ -13,7 +13,7 @@ from ensemblekit_plugins.checks import require_probabilities
 from ensemblekit_plugins.diagnostics import boosting_tables
 from ensemblekit_plugins.losses.classification import Exponential
 from ensemblekit_plugins.numeric.classes import whole_vote
-from ensemblekit_plugins.updaters.sampling import balancing_chances, draw_rows
+from ensemblekit_plugins.updaters.sampling import balancing_chances, draw_rows, if_balanced
 
 _LIGHTEST = 1e-150  # no weight reaches zero, so every row can come back
 _WATCHED_ROWS = 2048
@@ -86,7 +86,7 @@ class Weights(ek.State):
     def answers_of(self, member: ek.Fitted) -> Answers:
         job = self.task.job
         assert isinstance(job.target, ek.Classes)
-        on_all_rows = member if self.tilt is None else ek.Fitted(job, member.model)
+        on_all_rows = member if self.sampling_prior is None else ek.Fitted(job, member.model)
         distinct, answer_of_row = on_all_rows.distinct_outputs()
         return Answers(distinct, answer_of_row.astype(np.intp) * job.target.outputs + job.target.values)
 
@@ -144,6 +144,10 @@ class Reweighting(ek.Updater[Weights]):
         scores = self.class_scores(outputs)
         return (scores[:, 1:] - scores[:, :1]) / 2 if scores.shape[1] == 2 else scores
 
+    def describe(self, outputs: ek.Outputs) -> ek.Outputs:
+        # Its probabilities are a by-product of the votes, and are not what its loss would make them.
+        return if_balanced(self.balanced, attrs.evolve(outputs, loss=None, offset=False))
+
     def start(self, task: ek.Task) -> Weights:
         job = task.job
         assert isinstance(job.target, ek.Classes)
@@ -152,18 +156,21 @@ class Reweighting(ek.Updater[Weights]):
             raise ek.DataError(
                 f"`{ek.name_of(self)}` takes two classes, but there are {classes}. Use `samme`."
             )
-        tilt = balancing_chances(job) if self.balanced else None
-        weights = job.weights if tilt is None else job.weights * tilt[job.target.values]
+        prior = balancing_chances(job) if self.balanced else None
+        weights = job.weights if prior is None else job.weights * prior[job.target.values]
         weights = weights / weights.mean()
-        return Weights(task, weights, start=np.zeros(1 if classes == 2 else classes), tilt=tilt, favour=tilt)
+        return Weights(task, weights, start=np.zeros(1 if classes == 2 else classes), sampling_prior=prior)
 
     def plan(self, state: Weights, round: int) -> Sequence[ek.Job]:
         task = state.task
-        if state.tilt is None:
+        if state.sampling_prior is None:
             return [task.member_job(round, weights=state.weights)]
         assert isinstance(task.job.target, ek.Classes)
-        rows = np.flatnonzero(draw_rows(task.job, 1, task.random(round), replace=False, chances=state.tilt))
-        weights = state.weights / state.tilt[task.job.target.values]  # a drawn row stands for those left out
+        rows = np.flatnonzero(
+            draw_rows(task.job, 1, task.random(round), replace=False, chances=state.sampling_prior)
+        )
+        # A drawn row stands for those left out.
+        weights = state.weights / state.sampling_prior[task.job.target.values]
         return [task.member_job(round, weights=weights / weights[rows].mean(), rows=rows)]
 
     def usual_loss(self, kind: ek.Kind) -> str:

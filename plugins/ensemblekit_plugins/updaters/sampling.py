@@ -1,5 +1,6 @@
 """Random draws of rows and columns, shared by bagging and boosting."""
 
+import attrs
 import numpy as np
 
 import ensemblekit as ek
@@ -62,3 +63,8 @@ def balancing_chances(job: ek.Job) -> Floats:
     counts = np.bincount(job.target.values, minlength=job.target.outputs)
     rarest = float(counts[counts > 0].min())
     return rarest / np.maximum(counts, rarest, dtype=float)
+
+
+def if_balanced(balanced: bool, outputs: ek.Outputs) -> ek.Outputs:
+    """Rows that are drawn to balance the classes move the labels, as class weights do."""
+    return attrs.evolve(outputs, decision="`balanced`") if balanced else outputs

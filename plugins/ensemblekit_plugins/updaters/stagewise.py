@@ -31,17 +31,26 @@ class Stagewise(Descent):
         return "exponential" if kind == "classification" else "squared"
 
     def member_kind(self, kind: ek.Kind) -> ek.Kind:
-        return kind if self.members == "classifiers" else "regression"
+        return kind if (kind, self.members) == ("classification", "classifiers") else "regression"
+
+    def describe(self, outputs: ek.Outputs) -> ek.Outputs:
+        if outputs.has_parameters and self.members == "classifiers":
+            raise ek.SpecError(
+                "For a loss of several scores, give `stagewise` `members: regressors`.", "updater"
+            )
+        return outputs
 
     def start(self, task: ek.Task) -> Scores:
         state = self.begin(task)
-        state.curved, state.kinked = False, state.loss.in_units(state.y) and not is_curved(state)
+        state.curved, state.kinked = False, state.in_units and not is_curved(state)
         state.differentiate()
         return state
 
     def plan(self, state: Scores, round: int) -> Sequence[ek.Job]:
         task, own = state.task, state.task.job.target
-        target: ek.Classes | ek.Gradients = ek.Gradients(state.pairs)
+        target: ek.Classes | ek.Gradients = ek.Gradients(
+            state.pairs, same_units=not task.outputs.has_parameters
+        )
         weights = None
         if isinstance(own, ek.Classes) and self.members == "classifiers":
             # A classifier is fitted to the way downhill, weighted by how steep it is.
@@ -55,17 +64,17 @@ class Stagewise(Descent):
         ]
 
     def update(self, state: Scores, fitted: Sequence[ek.Fitted]) -> ek.Round:
-        loss, y, scores, weights = state.loss, state.y, state.scores, state.weights
+        objective, scores = state.objective, state.scores
         trials: list[tuple[float, int, float]] = []
         if state.kinked:
             fitted = [with_best_leaves(state, member) or member for member in fitted]
         for member in fitted:
             direction = ek.flat(member.outputs(self.contribution))
-            step = loss.step(y, scores, direction, weights)
+            step = objective.step(scores, direction)
             step = max(step, 0.0) if is_constrained(state.task.recipe) else step
-            trials.append((loss.mean(y, scores + step * direction, weights), len(trials), step))
+            trials.append((objective.mean(scores + step * direction), len(trials), step))
         lowest, chosen, step = min(trials)
-        if not lowest < (now := loss.mean(y, scores, weights)) - 1e-14 * abs(now):
+        if not lowest < (now := objective.mean(scores)) - 1e-14 * abs(now):
             return ek.Round(stop="no learner could lower the loss")
         member = fitted[chosen]
         if isinstance(member.job.target, ek.Classes):  # its leaves hold probabilities, not scores

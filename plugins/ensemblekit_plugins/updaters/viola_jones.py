@@ -16,6 +16,7 @@ from ensemblekit_plugins.checks import require_probabilities
 from ensemblekit_plugins.combiners.held_out import truth_of
 from ensemblekit_plugins.combiners.rejection import Rejection, Sieve, balanced
 from ensemblekit_plugins.numeric.calibration import evidence_of, fit_sigmoid, floor_of
+from ensemblekit_plugins.numeric.classes import named_positive
 
 
 @attrs.frozen(eq=False)
@@ -62,7 +63,7 @@ class ViolaJones(ek.Updater[Survivors]):
     Options:
         recall: The least share of the positives that reach a stage which it must pass.
         false_positives: The greatest share of the negatives that reach a stage which it may pass.
-        positive: The label to be found. By default, the rarer.
+        positive: The label to be found. By default the data's `positive`, if that is given, or else the rarer.
         share: The share of the rows that is held out to set the thresholds.
     """
 
@@ -81,13 +82,16 @@ class ViolaJones(ek.Updater[Survivors]):
             raise ek.SpecError("`viola_jones` trains the stages of the combiner `rejection`.", "combiner")
         require_probabilities(self, recipe.learners)
 
+    def describe(self, outputs: ek.Outputs) -> ek.Outputs:
+        return outputs.with_positive(self.positive)
+
     def start(self, task: ek.Task) -> Survivors:
         job, target = task.job, task.job.target
         assert isinstance(target, ek.Classes)
         if target.outputs != 2:
             raise ek.DataError(f"A rejection cascade takes two classes, but there are {target.outputs}.")
         totals = np.bincount(target.values, job.weights, 2)
-        positive = int(totals[1] <= totals[0]) if self.positive is None else target.code_of(self.positive)
+        positive = named_positive(self.positive, target, int(totals[1] <= totals[0]))
         sides = ek.hold_out(job, self.share, ek.derive_seed(job.seed, -1))
         for rows in sides:
             if len(absent := np.setdiff1d([0, 1], target.values[rows])):

@@ -117,7 +117,6 @@ def _best(
 ) -> tuple[int, Layers]:
     """Return the checkpoint of least loss; for classes, with its scores made as sharp as suits those rows."""
     validation = validation.take(sample_rows(len(validation))).tamed()
-    assert not isinstance(validation.target, ek.Gradients)
     x, y = inputs.encode(validation.table.matrix()), np.asarray(validation.target.values)
 
     def loss(scores: Array) -> float:

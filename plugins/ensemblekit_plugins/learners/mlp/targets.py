@@ -24,7 +24,6 @@ class Targets:
     @classmethod
     def of(cls, job: ek.Job) -> "Targets":
         target = job.target
-        assert not isinstance(target, ek.Gradients)
         if isinstance(target, ek.Classes):
             totals = np.bincount(target.values, job.weights / job.weights.mean(), target.outputs) + 0.1
             return cls(target.values, totals / totals.sum())

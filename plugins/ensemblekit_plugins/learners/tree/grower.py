@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+import attrs
 import numpy as np
 
 import ensemblekit as ek
@@ -38,6 +39,10 @@ def grow(tree: Tree, job: ek.Job) -> ek.Fitted:
         # The kernels keep one target for each row of the store, and a repeated row may have several.
         table = table.with_values(table.matrix(), table.features)
     kind = _kind_of(tree, target)
+    if isinstance(target, ek.Gradients) and tree.vector_leaves and not target.same_units:
+        tree = attrs.evolve(
+            tree, vector_leaves=False
+        )  # the output in the largest units would choose every split
     source, centre = _source(job, table)
     max_step, l2 = (target.max_step, target.l2) if isinstance(target, ek.Gradients) else (np.inf, 0.0)
     l2 = l2 if tree.l2 is None else tree.l2
@@ -61,7 +66,7 @@ def _shelves() -> Callable[[Hashable], list[Workspace]]:
     return lru_cache(maxsize=8)(lambda _: [])
 
 
-def _kind_of(tree: Tree, target: ek.Classes | ek.Numbers | ek.Gradients) -> int:
+def _kind_of(tree: Tree, target: ek.Target) -> int:
     if tree.monotone and target.outputs > (2 if isinstance(target, ek.Classes) else 1):
         raise ek.DataError("A monotone constraint needs a number or two classes to predict, not more.")
     if isinstance(target, ek.Classes):
