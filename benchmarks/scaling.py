@@ -23,7 +23,7 @@ _sleep.argtypes, _sleep.restype = [ctypes.c_uint], ctypes.c_int
 def _sample(board, state, counts):
     """Look at the caller's board every so often. `state` says whether to stop, and if a map is on."""
     while not state[0]:
-        counts[1 if board[0, pool.SHARES] or state[1] else 0] += 1
+        counts[1 if board[0, pool.PORTIONS] or state[1] else 0] += 1
         _sleep(200)
 
 

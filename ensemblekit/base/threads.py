@@ -30,7 +30,7 @@ MAX_THREADS = 1024
 _OMP_THREADS = os.environ.get("OMP_NUM_THREADS", "")  # read once, as OpenMP does: Dask changes it later
 # A team's board has a row per seat, each on cache lines of its own. It starts with the seat's state.
 BOARD_WIDTH = 16
-TASK, ARGUMENTS, SHARES, DISMISSED = 1, 2, 3, 12
+ROUTINE, ARGUMENTS, PORTIONS, DISMISSED = 1, 2, 3, 12
 
 
 class Cancelled(BaseException):
@@ -62,7 +62,7 @@ class _Budget:
 
 
 class _Team(threading.local):
-    """The calling thread's helpers, which wait inside a kernel, without the GIL, for shares of its work."""
+    """The calling thread's helpers, which wait inside a kernel, without the GIL, for portions of its work."""
 
     def __init__(self) -> None:
         self.board = np.zeros((1, BOARD_WIDTH), np.int64)
@@ -146,20 +146,20 @@ def thread_budget(threads: int | None) -> Iterator[None]:
         _process.team.dismiss()
 
 
-def seat_helpers(shares: int, serve: Callable[[Array, int], None]) -> tuple[Array, int]:
-    """Start `serve(board, seat)` on free threads. Return the board, and at most `shares` seats."""
+def seat_helpers(portions: int, serve: Callable[[Array, int], None]) -> tuple[Array, int]:
+    """Start `serve(board, seat)` on free threads. Return the board, and at most `portions` seats."""
     budget, own = _budget(), _process.team
     if len(own.board) < budget.count:
         own.dismiss()
         own.board = np.zeros((budget.count, BOARD_WIDTH), np.int64)
-    for seat in range(1, min(shares, budget.count)):
+    for seat in range(1, min(portions, budget.count)):
         if seat not in own.seated:
             work, leave = partial(serve, own.board, seat), partial(own.seated.discard, seat)
             own.seated.add(seat)
             if not budget.recruit(work, leave):
                 leave()
                 return own.board, seat
-    return own.board, min(shares, budget.count)
+    return own.board, min(portions, budget.count)
 
 
 @contextmanager
@@ -197,7 +197,7 @@ class _Map:
         if (index := next(self.unclaimed, None)) is None:
             return
         if self.waiting:
-            _process.team.dismiss()  # whole items use threads better than shares of a kernel do
+            _process.team.dismiss()  # whole items use threads better than portions of a kernel do
             self.budget.recruit(self.take_all)
         outcome: tuple[int, Any, BaseException | None]
         try:

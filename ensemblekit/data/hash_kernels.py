@@ -3,7 +3,7 @@
 import numpy as np
 
 from ensemblekit.base.arrays import Array
-from ensemblekit.kernels import inline, parallel, share_of
+from ensemblekit.kernels import inline, parallel, portion_of
 
 _BLOCK = 2048  # rows whose hashes stay in the cache while the columns go by
 
@@ -17,9 +17,9 @@ def _bits(cell: float) -> np.uint64:
 
 @parallel
 def sum_terms(
-    share: int, shares: int, flat: Array, row_step: int, column_step: int, factors: Array, hashes: Array
+    portion: int, portions: int, flat: Array, row_step: int, column_step: int, factors: Array, hashes: Array
 ) -> None:
-    first, end = share_of(len(hashes), share, shares)
+    first, end = portion_of(len(hashes), portion, portions)
     width = len(factors)
     if row_step > 1:
         for row in range(first, end):

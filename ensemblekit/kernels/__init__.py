@@ -17,7 +17,7 @@ from ensemblekit.kernels.instructions import (
     trailing_zeros,
 )
 from ensemblekit.kernels.memory import aligned
-from ensemblekit.kernels.sharing import parallel, share_of, share_out, shared, team
+from ensemblekit.kernels.sharing import parallel, portion_of, share_out, shared, team
 
 __all__ = [
     "aligned",
@@ -35,11 +35,11 @@ __all__ = [
     "multiply_add",
     "parallel",
     "pointer",
+    "portion_of",
     "prefetch",
     "reduction",
     "reference",
     "set_bits",
-    "share_of",
     "share_out",
     "shared",
     "stack_ints",

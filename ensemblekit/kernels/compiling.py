@@ -15,10 +15,12 @@ from numba.core.compiler import Flags, compile_extra
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
+from ensemblekit.kernels.checking import IS_CHECKED
 from ensemblekit.kernels.disk_cache import KernelCache, digest_of_sources
 
 Function = Callable[..., Any]
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS["boundscheck"] = IS_CHECKED
 _NOT_INHERITED = {"nopython": True, "fastmath": False, "forceinline": False}  # from the caller, that is
 
 
@@ -59,7 +61,9 @@ event.register("numba:compile", _Compiling())
 def cached(function: Function, defined_by: Function) -> Function:
     """Compile `function` on first use, and cache it under the name and the sources of `defined_by`."""
     source = Path(defined_by.__code__.co_filename)
-    function.__qualname__ = f"{source.stem}_{defined_by.__name__}_{digest_of_sources(source)}"
+    function.__qualname__ = (
+        f"{source.stem}_{defined_by.__name__}_{digest_of_sources(source)}" + "_checked" * IS_CHECKED
+    )
     dispatcher = njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # a function with no file has no cache
         dispatcher._cache = KernelCache(function)

@@ -8,6 +8,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from ensemblekit.kernels.checking import (
+    IS_CHECKED,
+    CheckedPointer,
+    checked_pointer,
+    checking_accesses,
+    data_and_extent,
+)
 from ensemblekit.kernels.compiling import Function
 
 INT64 = ir.IntType(64)
@@ -24,14 +31,21 @@ def instruction(signature: Callable[..., Any]) -> Callable[[Function], Function]
             wanted = signature(*given)
 
             def generate(context: Any, builder: Any, __: Any, packed: Any) -> Any:
-                values = cgutils.unpack_tuple(builder, packed[0])
-                arguments = [
-                    context.make_array(kind)(context, builder, value).data
-                    if isinstance(kind, types.Array)
-                    else context.cast(builder, value, kind, target)
-                    for value, kind, target in zip(values, given, wanted.args, strict=True)
-                ]
-                result = emit(builder, *arguments)
+                arguments, extents = [], {}
+                for value, kind, target in zip(
+                    cgutils.unpack_tuple(builder, packed[0]), given, wanted.args, strict=True
+                ):
+                    if isinstance(kind, types.Array | CheckedPointer):
+                        data, extents[id(data)] = data_and_extent(context, builder, kind, value)
+                        arguments.append(data)
+                    else:
+                        arguments.append(context.cast(builder, value, kind, target))
+                with checking_accesses(context, builder, extents if IS_CHECKED else {}):
+                    result = emit(builder, *arguments)
+                if isinstance(wanted.return_type, CheckedPointer):
+                    return checked_pointer(
+                        context, builder, wanted.return_type, result, extents[id(arguments[0])]
+                    )
                 return context.get_dummy_value() if wanted.return_type == types.void else result
 
             return wanted.return_type(types.StarArgTuple.from_types(given)), generate
@@ -101,7 +115,7 @@ def stack_ints(_: Any, count: Any) -> Any:
 def _pointer_signature(array: Any, index: Any) -> Any:
     if getattr(array, "layout", "C") != "C":
         raise TypeError("A kernel was given an array that is not contiguous, and would read past its end.")
-    return types.CPointer(array.dtype)(array, types.int64)
+    return (CheckedPointer if IS_CHECKED else types.CPointer)(array.dtype)(array, types.int64)
 
 
 @instruction(_pointer_signature)

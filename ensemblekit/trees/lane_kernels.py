@@ -14,7 +14,7 @@ from ensemblekit.kernels import (
     instruction,
     kernel,
     pointer,
-    share_of,
+    portion_of,
     share_out,
     shared,
 )
@@ -93,12 +93,12 @@ def _add_leaves(total: Any, leaves: Any, labels: Any, count: int) -> None:
 
 
 @shared
-def _run_share(
-    share: int, shares: int, table: Any, program: Any, all_codes: Any, all_totals: Any, out: Any
+def _run_portion(
+    portion: int, portions: int, table: Any, program: Any, all_codes: Any, all_totals: Any, out: Any
 ) -> None:
-    codes, totals = all_codes[share], all_totals[share]
+    codes, totals = all_codes[portion], all_totals[portion]
     labels, reader = codes[len(codes) - 1], new_reader(table)
-    start, end = share_of(len(out), share, shares)
+    start, end = portion_of(len(out), portion, portions)
     for first in range(start, end, BLOCK):
         count = min(BLOCK, end - first)
         _encode(reader, program, first, count, codes)
@@ -119,5 +119,5 @@ def _run_share(
 
 
 @kernel
-def run_lanes(board: Any, shares: int, arguments: Any) -> None:
-    share_out(board, shares, _run_share(arguments))
+def run_lanes(board: Any, portions: int, arguments: Any) -> None:
+    share_out(board, portions, _run_portion(arguments))

@@ -26,10 +26,10 @@ class LanePredictor:
     program: Program
 
     def predict(self, table: Table, out: Floats) -> None:
-        board, shares = team(min(len(out) // 64, len(out) * len(self.program.steps) >> 19))
-        codes = aligned(shares, len(self.program.planes) + 1, BLOCK, dtype=np.uint8)
-        totals = aligned(shares, out.shape[1], BLOCK, dtype=np.float64)
-        run_lanes(board, shares, (table.flat(), self.program, codes, totals, out))
+        board, portions = team(min(len(out) // 64, len(out) * len(self.program.steps) >> 19))
+        codes = aligned(portions, len(self.program.planes) + 1, BLOCK, dtype=np.uint8)
+        totals = aligned(portions, out.shape[1], BLOCK, dtype=np.float64)
+        run_lanes(board, portions, (table.flat(), self.program, codes, totals, out))
 
 
 def pack(

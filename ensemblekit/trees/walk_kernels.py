@@ -10,8 +10,8 @@ from ensemblekit.kernels import (
     kernel,
     parallel,
     pointer,
+    portion_of,
     prefetch,
-    share_of,
     share_out,
     shared,
     stack_ints,
@@ -101,8 +101,8 @@ def _add_wide_ends(
 
 @shared
 def _walk_share(
-    share: int,
-    shares: int,
+    portion: int,
+    portions: int,
     values: Any,
     rows: Any,
     row_step: int,
@@ -118,7 +118,7 @@ def _walk_share(
     out: Any,
 ) -> None:
     at, row_start = pointer(stack_ints(_WALKS), 0), pointer(stack_ints(_WALKS), 0)
-    start, end = share_of(len(out), share, shares)
+    start, end = portion_of(len(out), portion, portions)
     for i in range(start, end):
         for k in range(len(base)):
             out[i, k] = base[k]
@@ -143,7 +143,7 @@ def _walk_share(
 @kernel
 def walk(
     board: Any,
-    shares: int,
+    portions: int,
     values: Any,
     rows: Any,
     row_step: int,
@@ -166,13 +166,13 @@ def walk(
         (values, rows, row_step, column_step),
         (forks, nodes, sets, roots, first_output, leaf_values, base),
     )
-    share_out(board, shares, _walk_share(table + trees + (weight, out)))
+    share_out(board, portions, _walk_share(table + trees + (weight, out)))
 
 
 @parallel
 def add_leaf_values(
-    share: int,
-    shares: int,
+    portion: int,
+    portions: int,
     scores: Any,
     leaves: Any,
     values: Any,
@@ -180,7 +180,7 @@ def add_leaf_values(
     roots: Any,
     first_output: Any,
 ) -> None:
-    start, end = share_of(scores.shape[1], share, shares)
+    start, end = portion_of(scores.shape[1], portion, portions)
     width = values.shape[1]
     for tree in range(len(leaves)):
         leaf = pointer(leaves[tree], 0)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ensemblekit import is_unweighted
-from ensemblekit.kernels import inline, kernel, multiply_add, parallel, pointer, reduction, share_of
+from ensemblekit.kernels import inline, kernel, multiply_add, parallel, pointer, portion_of, reduction
 
 CHUNK = 512
 _ROUNDER = 1.5 * 2**52
@@ -116,23 +116,23 @@ def _chunk(chunk: int, y: Any, scores: Any, weights: Any, pairs: Any) -> Any:
 
 
 @parallel
-def logistic(share: int, shares: int, y: Any, scores: Any, weights: Any, pairs: Any, totals: Any) -> None:
-    for chunk in range(*share_of(len(totals), share, shares)):
+def logistic(portion: int, portions: int, y: Any, scores: Any, weights: Any, pairs: Any, totals: Any) -> None:
+    for chunk in range(*portion_of(len(totals), portion, portions)):
         totals[chunk] = _logistic_chunk(*_chunk(chunk, y, scores, weights, pairs))
 
 
 @parallel
 def softmax(
-    share: int, shares: int, y: Any, scores: Any, weights: Any, pairs: Any, totals: Any, work: Any
+    portion: int, portions: int, y: Any, scores: Any, weights: Any, pairs: Any, totals: Any, work: Any
 ) -> None:
-    for chunk in range(*share_of(len(totals), share, shares)):
-        own = (len(scores), len(y), pointer(work[share], 0))
+    for chunk in range(*portion_of(len(totals), portion, portions)):
+        own = (len(scores), len(y), pointer(work[portion], 0))
         totals[chunk] = _softmax_chunk(*(_chunk(chunk, y, scores, weights, pairs) + own))
 
 
 @parallel
-def squared(share: int, shares: int, y: Any, scores: Any, weights: Any, pairs: Any, totals: Any) -> None:
-    for chunk in range(*share_of(len(totals), share, shares)):
+def squared(portion: int, portions: int, y: Any, scores: Any, weights: Any, pairs: Any, totals: Any) -> None:
+    for chunk in range(*portion_of(len(totals), portion, portions)):
         totals[chunk] = _squared_chunk(*_chunk(chunk, y, scores, weights, pairs))
 
 
@@ -173,8 +173,8 @@ def run(compiled: Any, y: Any, scores: Any, weights: Any, pairs: Any) -> float:
         None if weights is None or is_unweighted(weights) else np.require(weights, np.float64, ["C", "W"])
     )
     totals = np.empty(-(-len(y) // CHUNK))
-    shares = min(len(totals), pairs.size >> 12, 64)
-    work = (np.empty((max(shares, 1), (len(pairs) + 2) * CHUNK)),) if compiled is softmax else ()
+    portions = min(len(totals), pairs.size >> 12, 64)
+    work = (np.empty((max(portions, 1), (len(pairs) + 2) * CHUNK)),) if compiled is softmax else ()
     by_output = np.ascontiguousarray(scores.T).reshape(len(pairs), -1)
-    compiled(shares, y, by_output, _ONES if weights is None else weights, pairs, totals, *work)
+    compiled(portions, y, by_output, _ONES if weights is None else weights, pairs, totals, *work)
     return float(totals.sum() / (len(y) if weights is None else weights.sum()))

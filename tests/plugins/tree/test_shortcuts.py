@@ -19,7 +19,7 @@ from ensemblekit_plugins.learners.tree.binning_kernels import list_unusual
 def test_listing_bits_matches_flatnonzero(rows, share, claimed):
     codes = np.where(np.random.default_rng(0).random(rows + 128) < share, 200, 3).astype(np.uint8)
     listed = np.zeros(rows + 128, np.uint32)
-    count = list_unusual(codes[:rows], 3, float(claimed), np.empty(rows // 64 + 1, np.int64), listed)
+    count = list_unusual(codes, 3, float(claimed), np.empty(rows // 64 + 1, np.int64), listed)
     assert np.array_equal(listed[:count], np.flatnonzero(codes[:rows] != 3))
 
 

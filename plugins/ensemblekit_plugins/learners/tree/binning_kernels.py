@@ -4,8 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ensemblekit.kernels import helper, hot_loop, inline, kernel, parallel, pointer, share_of
+from ensemblekit import Array
+from ensemblekit.kernels import helper, hot_loop, inline, kernel, parallel, pointer, portion_of
 from ensemblekit.trees.column_kernels import BLOCK, count_below, new_reader, read_column
+from ensemblekit_plugins.learners.tree.arguments import (
+    FloatPointer,
+    IntPointer,
+)
 from ensemblekit_plugins.learners.tree.layout_kernels import OVERRUN, copy
 from ensemblekit_plugins.learners.tree.mask_kernels import list_bits, within
 
@@ -18,7 +23,7 @@ def midpoint(low: float, high: float) -> float:
 
 
 @kernel
-def copy_columns(table: Any, first_column: int, out: Any) -> None:
+def copy_columns(table: tuple[Array, Array, int, int], first_column: int, out: Array) -> None:
     reader = new_reader(table)
     for first in range(0, out.shape[1], BLOCK):
         count = min(BLOCK, out.shape[1] - first)
@@ -28,7 +33,7 @@ def copy_columns(table: Any, first_column: int, out: Any) -> None:
 
 
 @hot_loop
-def _find_runs(values: Any, count: int, starts: Any) -> int:
+def _find_runs(values: FloatPointer, count: int, starts: IntPointer) -> int:
     """List where each run of equal values starts, and then the end. Return how many runs there are."""
     runs = 0
     for k in range(count):
@@ -39,11 +44,13 @@ def _find_runs(values: Any, count: int, starts: Any) -> int:
 
 
 @helper
-def _cut_column(values: Any, count: int, most: int, starts: Any, lows: Any, highs: Any) -> int:
+def _cut_column(
+    values: FloatPointer, count: int, most: int, starts: IntPointer, lows: FloatPointer, highs: FloatPointer
+) -> int:
     """Divide sorted values into at most `most` bins, from 1 up, of about equal counts. Return how many."""
     runs, common = _find_runs(values, count, starts), (count + most - 1) // most
     rows_left, bins_left = count, most
-    for run in range(runs):  # a common value gets a bin to itself, and the rest share fairly
+    for run in range(runs):  # a common value gets a bin to itself, and the rest are divided fairly
         size = starts[run + 1] - starts[run]
         rows_left, bins_left = rows_left - size * (size >= common), bins_left - (size >= common)
     made = first = 0
@@ -64,7 +71,7 @@ def _cut_column(values: Any, count: int, most: int, starts: Any, lows: Any, high
 
 @kernel
 def cut_columns(
-    sorted_columns: Any, most: int, whole: bool, lows: Any, highs: Any, bins: Any, work: Any
+    sorted_columns: Array, most: int, whole: bool, lows: Array, highs: Array, bins: Array, work: Array
 ) -> None:
     """Write the range of values in each bin. `highs` then serve as thresholds for `count_below`."""
     for j in range(len(sorted_columns)):
@@ -82,10 +89,18 @@ def cut_columns(
 
 
 @parallel
-def write_bins(share: int, shares: int, table: Any, columns: Any, highs: Any, chosen: Any, out: Any) -> None:
+def write_bins(
+    portion: int,
+    portions: int,
+    table: tuple[Array, Array, int, int],
+    columns: Array,
+    highs: Array,
+    chosen: Array,
+    out: Array,
+) -> None:
     """Write the bins of the chosen columns, one to each row of `out`."""
     reader = new_reader(table)
-    start, end = share_of(out.shape[1] - OVERRUN, share, shares)
+    start, end = portion_of(out.shape[1] - OVERRUN, portion, portions)
     for first in range(start, end, BLOCK):
         count = min(BLOCK, end - first)
         for place in range(len(chosen)):
@@ -102,16 +117,18 @@ def write_bins(share: int, shares: int, table: Any, columns: Any, highs: Any, ch
 
 
 @kernel
-def list_unusual(bins: Any, usual: int, share: float, masks: Any, rows: Any) -> Any:
-    """List the rows outside the usual bin, which are about this share of all. Return how many they are."""
+def list_unusual(bins: Array, usual: int, fraction: float, masks: Array, rows: Array) -> Any:
+    """List the rows outside the usual bin, which are about this fraction of all. Return how many they are."""
     for word in range(len(masks)):
         masks[word] = ~within(pointer(bins, 64 * word), usual, 0)
-    masks[len(masks) - 1] &= (1 << (len(bins) & 63)) - 1
-    return list_bits(pointer(masks, 0), 0, len(masks), 64 * share, pointer(rows, 0))
+    masks[len(masks) - 1] &= (1 << ((len(bins) - OVERRUN) & 63)) - 1
+    return list_bits(pointer(masks, 0), 0, len(masks), 64 * fraction, pointer(rows, 0))
 
 
 @kernel
-def merge_column(shared: Any, used: int, most: int, bins: Any, rows: Any, code_of: Any, pairs: Any) -> int:
+def merge_column(
+    shared: Array, used: int, most: int, bins: Array, rows: Array, code_of: Array, pairs: Array
+) -> int:
     """Give each pair of a `shared` code and a bin that occurs in `rows` a new code, from `used` up.
 
     List the pairs, and return how many codes there then are. If that would pass `most`, return 0 instead and
@@ -134,10 +151,10 @@ def merge_column(shared: Any, used: int, most: int, bins: Any, rows: Any, code_o
 
 
 @parallel
-def write_rows(share: int, shares: int, narrow: Any, by_row: Any) -> None:
-    start, end = share_of(narrow.shape[1] - OVERRUN, share, shares)
+def write_rows(portion: int, portions: int, narrow: Array, by_row: Array) -> None:
+    start, end = portion_of(narrow.shape[1] - OVERRUN, portion, portions)
     for first in range(start, end, BLOCK):
         for u in range(len(narrow)):
-            codes, out = pointer(narrow[u], first), pointer(by_row[first], u)
+            codes, out = pointer(narrow[u], first), pointer(by_row, first * len(narrow) + u)
             for i in range(min(BLOCK, end - first)):
                 out[i * len(narrow)] = codes[i]

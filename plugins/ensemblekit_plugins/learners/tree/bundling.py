@@ -56,8 +56,8 @@ def lay_out(table: ek.Table, bins: Bins, manner: int) -> Layout:
     is_wide, rows = columns["wide"] > 0, len(table)
 
     def write(chosen: Ints, out: Array) -> None:
-        if shares := len(chosen) and max(1, min(rows * len(chosen) >> 14, rows // BLOCK, 256)):
-            write_bins(shares, table.flat(), columns, bins.highs, chosen, out)
+        if portions := len(chosen) and max(1, min(rows * len(chosen) >> 14, rows // BLOCK, 256)):
+            write_bins(portions, table.flat(), columns, bins.highs, chosen, out)
 
     wide = np.zeros((is_wide.sum(), rows + OVERRUN), np.uint16)
     write(np.flatnonzero(is_wide), wide)
@@ -69,7 +69,7 @@ def lay_out(table: ek.Table, bins: Bins, manner: int) -> Layout:
         first = len(bundler.bundles)
         write(some, narrow[first:])
         for place, j in enumerate(some.tolist(), first):
-            bundler.add(j, narrow[:, :rows], place, is_small[j])
+            bundler.add(j, narrow, place, is_small[j])
     narrow.resize((len(bundler.bundles), rows + OVERRUN), refcheck=False)
 
     packed = len(narrow) * (manner != APART)
@@ -112,7 +112,7 @@ class _Bundler:
             self._open = [bundle, *self._open[: _BUNDLES_TRIED - 1]]
 
     def _merge(self, j: int, narrow: Array, own: Array) -> bool:
-        counts = np.bincount(sample := own[:: 1 + len(own) // 500])
+        counts = np.bincount(sample := own[: -OVERRUN : 1 + (len(own) - OVERRUN) // 500])
         usual = self.usual[j] = int(counts.argmax())
         unusual = list_unusual(own, usual, 1 - counts[usual] / len(sample), self._masks, self._rows)
         rows = self._rows[:unusual]  # the others keep their codes

@@ -1,8 +1,14 @@
 """Turn a histogram into the cumulative sums that a search reads."""
 
-from typing import Any
-
+from ensemblekit import Array
 from ensemblekit.kernels import hot_loop, inline, pointer, trailing_zeros
+from ensemblekit_plugins.learners.tree.arguments import (
+    Bits,
+    Column,
+    Histogram,
+    IntPointer,
+    Sums,
+)
 from ensemblekit_plugins.learners.tree.layout_kernels import BY_BIN, ENDS
 from ensemblekit_plugins.learners.tree.sum_kernels import accumulate_pairs, clear_four, sum_of, sum_of_fours
 
@@ -10,14 +16,16 @@ _SUMMARY = 16  # words, enough for 65,536 bins
 
 
 @inline
-def mark(marks: Any, code: int) -> None:
+def mark(marks: Bits, code: int) -> None:
     """Set a bit for the bin, and in the first words, a bit for that bit's word."""
     marks[code >> 12] |= 1 << ((code >> 6) & 63)
     marks[_SUMMARY + (code >> 6)] |= 1 << (code & 63)
 
 
 @hot_loop
-def drain(width: int, bins: int, histogram: Any, marks: Any, marked: bool, sums: Any, codes: Any) -> int:
+def drain(
+    width: int, bins: int, histogram: Histogram, marks: Bits, marked: bool, sums: Histogram, codes: IntPointer
+) -> int:
     """List bin 0 and the occupied bins, with cumulative sums, and clear them. Return how many are listed."""
     for channel in range(width):
         sums[channel], histogram[channel] = histogram[channel], 0
@@ -52,7 +60,7 @@ def drain(width: int, bins: int, histogram: Any, marks: Any, marked: bool, sums:
 
 
 @hot_loop
-def accumulate(width: int, bins: int, histogram: Any, sums: Any) -> None:
+def accumulate(width: int, bins: int, histogram: Histogram, sums: Histogram) -> None:
     """Write a histogram's cumulative sums."""
     if width == 2:
         accumulate_pairs(histogram, bins, sums)
@@ -65,7 +73,7 @@ def accumulate(width: int, bins: int, histogram: Any, sums: Any) -> None:
 
 
 @hot_loop
-def list_occupied(width: int, bins: int, every: Any, sums: Any, codes: Any) -> int:
+def list_occupied(width: int, bins: int, every: Histogram, sums: Histogram, codes: IntPointer) -> int:
     """Like `drain`, from the cumulative sums of every bin."""
     codes[0], count = 0, 1
     for code in range(1, bins):
@@ -79,7 +87,9 @@ def list_occupied(width: int, bins: int, every: Any, sums: Any, codes: Any) -> i
 
 
 @inline
-def unbundle(column: Any, decoders: Any, bundle: Any, total: Any, running: Any, sums: Any) -> None:
+def unbundle(
+    column: Column, decoders: Array, bundle: Histogram, total: Sums, running: Histogram, sums: Histogram
+) -> None:
     """Write one column's cumulative sums from its bundle's histogram. Its usual bin has the rest."""
     decoder = pointer(decoders, 3 * 256 * column.decoder)
     by_bin, ends = pointer(decoder, 256 * BY_BIN), pointer(decoder, 256 * ENDS)

@@ -8,21 +8,33 @@ from typing import Any
 
 import numpy as np
 
+from ensemblekit import Array
 from ensemblekit.kernels import (
     follow,
     helper,
     hot_loop,
     inline,
     pointer,
-    share_of,
+    portion_of,
     share_out,
     shared,
     stack_ints,
     trailing_zeros,
 )
+from ensemblekit_plugins.learners.tree.arguments import (
+    Bits,
+    Codes,
+    Context,
+    Leaves,
+    RowList,
+    Test,
+)
 from ensemblekit_plugins.learners.tree.layout_kernels import (
     BIN_OF,
     OVERRUN,
+    Data,
+    Grown,
+    Work,
     copy,
     fill,
     has_bit,
@@ -35,14 +47,14 @@ _WORDS = 64  # of masks, whose rows' leaves are named together
 
 
 @inline
-def _goes_left(test: Any, code: int) -> Any:
+def _goes_left(test: Test, code: int) -> Any:
     """A test is a set of codes, or else a range."""
     by_set, chosen, lowest, span = test
     return has_bit(chosen, code) if by_set else np.int64(np.uint64(code - lowest) <= np.uint64(span))
 
 
 @inline
-def _test_of(data: Any, tree: Any, index: int, room: Any) -> Any:
+def _test_of(data: Data, tree: Grown, index: int, room: Bits) -> Any:
     """Return a node's split as a test of the codes that are stored."""
     node = tree.nodes[index]
     column, lowest = data.columns[node.column], 1 - node.gaps_left
@@ -59,7 +71,7 @@ def _test_of(data: Any, tree: Any, index: int, room: Any) -> Any:
 
 
 @hot_loop
-def _divide_list(codes: Any, test: Any, rows: Any, spare: Any, count: int) -> int:
+def _divide_list(codes: Codes, test: Test, rows: RowList, spare: RowList, count: int) -> int:
     """Move the rows that go left to the front, keeping both sides in order. Return how many they are."""
     kept = moved = 0
     for k in range(count):
@@ -72,7 +84,7 @@ def _divide_list(codes: Any, test: Any, rows: Any, spare: Any, count: int) -> in
 
 
 @hot_loop
-def _divide_mask(codes: Any, test: Any, left: Any, right: Any, first: int, last: int) -> None:
+def _divide_mask(codes: Codes, test: Test, left: Bits, right: Bits, first: int, last: int) -> None:
     by_set, chosen, lowest, span = test
     for word in range(first, last):
         some = pointer(codes, 64 * word)
@@ -81,7 +93,7 @@ def _divide_mask(codes: Any, test: Any, left: Any, right: Any, first: int, last:
 
 
 @helper
-def _divide_mask_by_row(codes: Any, test: Any, left: Any, right: Any, first: int, last: int) -> None:
+def _divide_mask_by_row(codes: Codes, test: Test, left: Bits, right: Bits, first: int, last: int) -> None:
     for word in range(first, last):
         rows, passes = left[word], 0
         while rows:
@@ -92,19 +104,19 @@ def _divide_mask_by_row(codes: Any, test: Any, left: Any, right: Any, first: int
 
 @inline
 def _words_of(shard: int, shards: int, words: int) -> tuple[int, int]:
-    first, last = share_of((words + 7) >> 3, shard, shards)  # whole cache lines
+    first, last = portion_of((words + 7) >> 3, shard, shards)  # whole cache lines
     return 8 * first, min(8 * last, words)
 
 
 @inline
-def _mask_of(tree: Any, work: Any, shard: int, node: int) -> Any:
+def _mask_of(tree: Grown, work: Work, shard: int, node: int) -> Any:
     """A shard's masks lie together. Otherwise reading one would prefetch, and so steal, another thread's."""
     first, last = _words_of(shard, tree.growth.shards, len(work.present))
     return pointer(work.masks, first * len(work.masks) + (last - first) * tree.nodes[node].mask - first)
 
 
 @helper
-def _list_shard(context: Any, shard: int, node: int) -> None:
+def _list_shard(context: Context, shard: int, node: int) -> None:
     """List a masked node's rows, in place of the last that was listed."""
     rules, _, tree, work = follow(context)
     words = len(work.present)
@@ -116,12 +128,12 @@ def _list_shard(context: Any, shard: int, node: int) -> None:
 
 
 @shared
-def list_shards(shard: int, shards: int, context: Any, node: int) -> None:
+def list_shards(shard: int, shards: int, context: Context, node: int) -> None:
     _list_shard(context, shard, node)
 
 
 @helper
-def divide_shard(context: Any, shard: int, index: int, listed: int) -> None:
+def divide_shard(context: Context, shard: int, index: int, listed: int) -> None:
     """Divide one shard of a node. A masked tree then lists the child `listed`, unless that is 0."""
     rules, data, tree, work = follow(context)
     node, test = tree.nodes[index], _test_of(data, tree, index, pointer(stack_ints(4), 0))
@@ -150,13 +162,13 @@ def divide_shard(context: Any, shard: int, index: int, listed: int) -> None:
 
 
 @shared
-def divide_shards(share: int, shares: int, context: Any, index: int, listed: int) -> None:
-    for shard in range(*share_of(follow(context)[2].growth.shards, share, shares)):
+def divide_shards(portion: int, portions: int, context: Context, index: int, listed: int) -> None:
+    for shard in range(*portion_of(follow(context)[2].growth.shards, portion, portions)):
         divide_shard(context, shard, index, listed)
 
 
 @helper
-def _name_listed(tree: Any, work: Any, shard: int, by_id: Any) -> None:
+def _name_listed(tree: Grown, work: Work, shard: int, by_id: Leaves) -> None:
     spans, rows = work.spans[shard], pointer(work.rows, 0)
     for node in range(tree.growth.nodes):
         if tree.nodes[node].left == 0:
@@ -165,7 +177,7 @@ def _name_listed(tree: Any, work: Any, shard: int, by_id: Any) -> None:
 
 
 @helper
-def _name_masked(tree: Any, work: Any, shard: int, rows: int, by_id: Any) -> None:
+def _name_masked(tree: Grown, work: Work, shard: int, rows: int, by_id: Leaves) -> None:
     room = stack_ints(512)
     named = pointer(room.view(np.uint8), 0)
     first, last = _words_of(shard, tree.growth.shards, len(work.present))
@@ -181,7 +193,9 @@ def _name_masked(tree: Any, work: Any, shard: int, rows: int, by_id: Any) -> Non
 
 
 @shared
-def _name_by_id(shard: int, shards: int, context: Any, small: Any, large: Any, in_bytes: bool) -> None:
+def _name_by_id(
+    shard: int, shards: int, context: Context, small: Leaves, large: Leaves, in_bytes: bool
+) -> None:
     rules, data, tree, work = follow(context)
     if rules.masked:
         _name_masked(tree, work, shard, data.narrow.shape[1] - OVERRUN, small)
@@ -192,13 +206,13 @@ def _name_by_id(shard: int, shards: int, context: Any, small: Any, large: Any, i
 
 
 @shared
-def _put_in_order(share: int, shares: int, ids: Any, by_id: Any, leaves: Any) -> None:
-    for k in range(*share_of(len(ids), share, shares)):
+def _put_in_order(portion: int, portions: int, ids: Array, by_id: Leaves, leaves: Leaves) -> None:
+    for k in range(*portion_of(len(ids), portion, portions)):
         leaves[k] = by_id[pointer(ids, 0)[k]]
 
 
 @helper
-def name_leaves(context: Any, ids: Any, small: Any, large: Any, in_bytes: bool) -> None:
+def name_leaves(context: Context, ids: Array, small: Leaves, large: Leaves, in_bytes: bool) -> None:
     """Write each row's leaf, in the job's order: in `small` if `in_bytes`, since those stay in cache."""
     _, _, tree, work = follow(context)
     by_id = (work.small_leaves, work.large_leaves) if len(ids) else (small, large)

@@ -1,24 +1,36 @@
 """Write grown trees in the public format, with values and thresholds in the user's own units."""
 
-from typing import Any
-
 import numpy as np
 
-from ensemblekit.kernels import inline, kernel, parallel, pointer, share_of
+from ensemblekit import Array
+from ensemblekit.kernels import inline, kernel, parallel, pointer, portion_of
 from ensemblekit.trees import LEAF, NUMERIC
+from ensemblekit_plugins.learners.tree.arguments import (
+    Bits,
+    FloatPointer,
+    Growth,
+    IntPointer,
+    Node,
+    Rules,
+    Sums,
+)
 from ensemblekit_plugins.learners.tree.binning_kernels import midpoint
 from ensemblekit_plugins.learners.tree.gain_kernels import bounded_mean
 from ensemblekit_plugins.learners.tree.layout_kernels import (
     GRADIENTS,
     SQUARED,
     TWO_CLASSES,
+    Data,
+    Grown,
     has_bit,
     weight_in,
 )
 
 
 @inline
-def _write_values(rules: Any, growth: Any, node: Any, sums: Any, root: Any, values: Any) -> None:
+def _write_values(
+    rules: Rules, growth: Growth, node: Node, sums: Sums, root: Sums, values: FloatPointer
+) -> None:
     l2, unit = rules.l2 * growth.weight_scale, growth.weight_scale / growth.value_scale
     weight = max(weight_in(rules, sums) + l2, 1.0)
     pull = l2 / max(weight_in(rules, root), 1)  # towards the root's mean
@@ -36,7 +48,7 @@ def _write_values(rules: Any, growth: Any, node: Any, sums: Any, root: Any, valu
 
 
 @inline
-def _write_set(bits: Any, bins: int, words: Any) -> None:
+def _write_set(bits: Bits, bins: int, words: IntPointer) -> None:
     """Each category is one less than its bin."""
     for word in range((bins + 30) >> 5):
         top = has_bit(bits, 32 * word + 32) if 32 * word + 32 < bins else 0
@@ -45,7 +57,14 @@ def _write_set(bits: Any, bins: int, words: Any) -> None:
 
 @kernel
 def export_trees(
-    all_rules: Any, data: Any, grown: Any, nodes: Any, values: Any, statistics: Any, roots: Any, sets: Any
+    all_rules: Array,
+    data: Data,
+    grown: Grown,
+    nodes: Array,
+    values: Array,
+    statistics: Array,
+    roots: Array,
+    sets: Array,
 ) -> int:
     """Fill the arrays of an `ek.Trees`, and return the number of words used in `sets`."""
     rules, at, words_used = all_rules[0], 0, 0
@@ -89,15 +108,15 @@ def export_trees(
 
 
 @parallel
-def sum_by_leaf(share: int, shares: int, pairs: Any, leaves: Any, totals: Any) -> None:
+def sum_by_leaf(portion: int, portions: int, pairs: Array, leaves: Array, totals: Array) -> None:
     """Add each output's gradients and Hessians up by leaf, into (outputs, nodes, 2).
 
     Four outputs go together, since with one each row would wait for the last in the same leaf.
     """
     leaf, (_, rows, _), nodes = pointer(leaves, 0), pairs.shape, totals.shape[1]
-    start, end = share_of(len(pairs), share, shares)
+    start, end = portion_of(len(pairs), portion, portions)
     for first in range(start, end, 4):
-        own, total = pointer(pairs[first], 0), pointer(totals[first], 0)
+        own, total = pointer(pairs, 2 * rows * first), pointer(totals, 2 * nodes * first)
         for k in range(rows):
             for output in range(min(4, end - first)):
                 place, row = 2 * (output * nodes + leaf[k]), 2 * (output * rows + k)

@@ -14,6 +14,14 @@ from numba import types
 from numba.core import cgutils
 
 from ensemblekit.kernels import cpu_has, helper, hot_loop, in_every_lane, inline, instruction, pointer
+from ensemblekit_plugins.learners.tree.arguments import (
+    Growth,
+    Histogram,
+    IntPointer,
+    Node,
+    Rules,
+    Sums,
+)
 from ensemblekit_plugins.learners.tree.layout_kernels import ENTROPY, SQUARED, rows_in, weight_in
 from ensemblekit_plugins.learners.tree.sum_kernels import load_four
 
@@ -55,7 +63,7 @@ _large_float = instruction(lambda _: types.float64(types.int64))(_as_floats)
 
 
 @inline
-def _worth_rating(rules: Any, total: Any, sums: Any, without: Any, count: int) -> tuple[int, int]:
+def _worth_rating(rules: Rules, total: Sums, sums: Histogram, without: Sums, count: int) -> tuple[int, int]:
     """Return whole runs of candidates, if possible, outside which one side has too few rows."""
     fewest = rows_in(rules, without) + rules.min_leaf
     most, first, length = rows_in(rules, without) + rows_in(rules, total) - rules.min_leaf, 0, _RUN
@@ -68,7 +76,14 @@ def _worth_rating(rules: Any, total: Any, sums: Any, without: Any, count: int) -
 
 @hot_loop
 def _pair_gains(
-    rules: Any, growth: Any, total: Any, sums: Any, without: Any, count: int, l2: float, gains: Any
+    rules: Rules,
+    growth: Growth,
+    total: Sums,
+    sums: Histogram,
+    without: Sums,
+    count: int,
+    l2: float,
+    gains: IntPointer,
 ) -> Any:
     """The usual case, with no branch: one output, squared error, and no constraint."""
     bits, mask = np.uint64(rules.count_bits), (1 << rules.count_bits) - 1
@@ -126,7 +141,7 @@ def _x_log_share(part: float, whole: float) -> float:
 
 
 @helper
-def _class_gain(rules: Any, total: Any, left: Any, without: Any, x: float, y: float) -> float:
+def _class_gain(rules: Rules, total: Sums, left: Sums, without: Sums, x: float, y: float) -> float:
     """The fall in entropy or in weighted error. With two classes, the first has what the second lacks."""
     gain = most_left = most_right = most = 0.0
     for k in range(max(rules.outputs, 2)):
@@ -144,12 +159,12 @@ def _class_gain(rules: Any, total: Any, left: Any, without: Any, x: float, y: fl
 
 
 @inline
-def bounded_mean(node: Any, value: float, weight: float) -> Any:
+def bounded_mean(node: Node, value: float, weight: float) -> Any:
     return min(max(value / weight, node.lower), node.upper)
 
 
 @inline
-def _bounded_gain(node: Any, direction: int, a: float, b: float, x: float, y: float, l2: float) -> float:
+def _bounded_gain(node: Node, direction: int, a: float, b: float, x: float, y: float, l2: float) -> float:
     """The fall in squared error when each side's value is held within the node's bounds."""
     left, right, whole = (
         bounded_mean(node, a, x),
@@ -164,16 +179,16 @@ def _bounded_gain(node: Any, direction: int, a: float, b: float, x: float, y: fl
 
 @helper
 def best_gain(
-    rules: Any,
-    growth: Any,
-    node: Any,
-    total: Any,
-    sums: Any,
-    without: Any,
+    rules: Rules,
+    growth: Growth,
+    node: Node,
+    total: Sums,
+    sums: Histogram,
+    without: Sums,
     count: int,
     direction: int,
     l2: float,
-    gains: Any,
+    gains: IntPointer,
     least: float,
 ) -> tuple[float, int]:
     """Rate `count` candidates, whose left sums are `sums` less `without`.

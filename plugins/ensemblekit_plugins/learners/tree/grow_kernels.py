@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ensemblekit import Array
 from ensemblekit.kernels import (
     follow,
     helper,
@@ -16,6 +17,17 @@ from ensemblekit.kernels import (
     stack_ints,
     take_next,
 )
+from ensemblekit_plugins.learners.tree.arguments import (
+    Board,
+    Context,
+    FloatPointer,
+    IntPointer,
+    Nodes,
+    Pair,
+    RowList,
+    Rules,
+    Sums,
+)
 from ensemblekit_plugins.learners.tree.divide_kernels import divide_shards, list_shards, name_leaves
 from ensemblekit_plugins.learners.tree.gain_kernels import NO_GAIN, bounded_mean
 from ensemblekit_plugins.learners.tree.layout_kernels import (
@@ -25,7 +37,9 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
     GRADIENTS,
     NUMBERS,
     ORDER,
+    Data,
     Grown,
+    Source,
     Stats,
     Work,
     copy,
@@ -42,7 +56,7 @@ _SHARD = 8192  # the fewest rows that are worth a thread's dividing them
 
 
 @inline
-def _sooner(rules: Any, nodes: Any, first: int, second: int) -> Any:
+def _sooner(rules: Rules, nodes: Nodes, first: int, second: int) -> Any:
     """With a limit on leaves, the greatest gain goes first. Otherwise the newest, which is in cache."""
     if not rules.best_first:
         return first > second
@@ -52,14 +66,14 @@ def _sooner(rules: Any, nodes: Any, first: int, second: int) -> Any:
 
 
 @inline
-def _push(rules: Any, nodes: Any, heap: Any, size: int, node: int) -> None:
+def _push(rules: Rules, nodes: Nodes, heap: IntPointer, size: int, node: int) -> None:
     while size and _sooner(rules, nodes, node, heap[(size - 1) >> 1]):
         heap[size], size = heap[(size - 1) >> 1], (size - 1) >> 1
     heap[size] = node
 
 
 @inline
-def _pop(rules: Any, nodes: Any, heap: Any, size: int) -> Any:
+def _pop(rules: Rules, nodes: Nodes, heap: IntPointer, size: int) -> Any:
     """Remove and return the top of a heap that then has `size` nodes."""
     top, last, at = heap[0], heap[size], 0
     while 2 * at + 1 < size:
@@ -73,7 +87,9 @@ def _pop(rules: Any, nodes: Any, heap: Any, size: int) -> Any:
 
 
 @helper
-def _is_pure(rules: Any, sums: Any, spans: Any, shards: int, node: int, rows: Any, stats: Any) -> bool:
+def _is_pure(
+    rules: Rules, sums: Sums, spans: Array, shards: int, node: int, rows: RowList, stats: FloatPointer
+) -> bool:
     if rules.target == GRADIENTS:
         return False
     if rules.target != NUMBERS:
@@ -91,7 +107,7 @@ def _is_pure(rules: Any, sums: Any, spans: Any, shards: int, node: int, rows: An
 
 
 @inline
-def _may_split(rules: Any, tree: Any, work: Any, node: int) -> Any:
+def _may_split(rules: Rules, tree: Grown, work: Work, node: int) -> Any:
     sums, growth = pointer(tree.sums, node * rules.width), tree.growth
     if tree.nodes[node].depth >= rules.max_depth or growth.nodes + 1 >= 2 * rules.max_leaves:
         return False
@@ -103,7 +119,7 @@ def _may_split(rules: Any, tree: Any, work: Any, node: int) -> Any:
 
 
 @helper
-def _make_children(rules: Any, tree: Any, index: int, direction: int) -> None:
+def _make_children(rules: Rules, tree: Grown, index: int, direction: int) -> None:
     node, left = tree.nodes[index], tree.growth.nodes
     node.left, tree.growth.nodes = left, left + 2
     for channel in range(rules.width):
@@ -123,20 +139,20 @@ def _make_children(rules: Any, tree: Any, index: int, direction: int) -> None:
 
 
 @inline
-def _take_slot(tree: Any, work: Any, node: int) -> None:
+def _take_slot(tree: Grown, work: Work, node: int) -> None:
     tree.growth.free_slots -= 1
     tree.nodes[node].slot = work.lists[FREE, tree.growth.free_slots]
 
 
 @inline
-def _release_slot(tree: Any, work: Any, node: int) -> None:
+def _release_slot(tree: Grown, work: Work, node: int) -> None:
     if tree.nodes[node].slot >= 0:
         work.lists[FREE, tree.growth.free_slots], tree.nodes[node].slot = tree.nodes[node].slot, -1
         tree.growth.free_slots += 1
 
 
 @inline
-def _find_slot(rules: Any, tree: Any, work: Any) -> Any:
+def _find_slot(rules: Rules, tree: Grown, work: Work) -> Any:
     """Say whether a slot is free. Under a limit on leaves, the node last in line gives up its own."""
     if rules.best_first and not tree.growth.free_slots:
         nodes, last = tree.nodes, -1
@@ -150,7 +166,7 @@ def _find_slot(rules: Any, tree: Any, work: Any) -> Any:
 
 
 @inline
-def _start(rules: Any, data: Any, tree: Any, work: Any) -> None:
+def _start(rules: Rules, data: Data, tree: Grown, work: Work) -> None:
     growth, root = tree.growth, tree.nodes[0]
     growth.nodes, growth.waiting, growth.stamp, growth.free_slots, root.mask = 1, 0, 1, len(work.slots), 0
     root.left, root.depth, root.slot, root.gain, root.lower, root.upper = 0, 0, -1, NO_GAIN, -np.inf, np.inf
@@ -164,74 +180,102 @@ def _start(rules: Any, data: Any, tree: Any, work: Any) -> None:
             work.lists[ORDER, data.position[index]] = index
 
 
-@helper
-def _grow_tree(context: Any, count: int) -> None:
-    rules, data, tree, work = follow(context)
-    growth, nodes, heap = tree.growth, tree.nodes, pointer(work.lists[FRONTIER], 0)
-    _start(rules, data, tree, work)
-    parent, pair, wanted = -1, (np.int64(0), np.int64(0)), (True, False)
-    by_histogram = growth.free_slots > 0 and count >= rules.direct_below
-    if not by_histogram:
-        gather(rules, growth, work.stats, pointer(work.rows, 0), count, work.gathered)
+@inline
+def _search_root(context: Context, count: int) -> None:
+    rules, _, tree, work = follow(context)
+    root = np.int64(0), np.int64(0)
+    by_histogram = tree.growth.free_slots > 0 and count >= rules.direct_below
+    if by_histogram:
+        _take_slot(tree, work, 0)
+        search_by_histogram(context, root, (True, False), count, -1)
+    else:
+        gather(rules, tree.growth, work.stats, pointer(work.rows, 0), count, work.gathered)
         add_up(rules, work.gathered, count, pointer(tree.sums, 0))
-    while True:
-        if by_histogram:
-            _take_slot(tree, work, pair[0])
-            search_by_histogram(context, pair, wanted, count, parent if rules.masked else -1)
-        if pair[0] == 0:
-            wanted = (_may_split(rules, tree, work, pair[0]), False)
-        for side in range(1 + (pair[0] > 0)):
-            node = pair[side]
-            if wanted[side] and (not by_histogram or (nodes[node].gain < 0 and rules.tried < rules.allowed)):
-                if rules.masked and side:
-                    share_out(work.board, growth.shards, list_shards((context, node)))
-                search_directly(context, node)
-            if wanted[side] and nodes[node].gain >= 0:
-                _push(rules, nodes, heap, growth.waiting, node)
-                growth.waiting += 1
-            if nodes[node].gain < 0 or rows_in(rules, tree.sums[node]) < rules.direct_below:
-                _release_slot(tree, work, node)
-        if growth.waiting == 0 or growth.nodes + 1 >= 2 * rules.max_leaves:
-            return
+    _enqueue(context, 0, _may_split(rules, tree, work, 0), by_histogram, False)
 
-        growth.waiting -= 1
-        parent = _pop(rules, nodes, heap, growth.waiting)
-        _make_children(rules, tree, parent, data.direction[nodes[parent].column])
-        left = np.int64(nodes[parent].left)
-        for child in range(left, left + 2):
-            copy(work.spent[parent], work.spent[child], work.spent.shape[1])
-        smaller = left + (rows_in(rules, tree.sums[left]) > rows_in(rules, tree.sums[left + 1]))
-        pair, count = (smaller, 2 * left + 1 - smaller), rows_in(rules, tree.sums[smaller])
-        if not rules.masked:
-            shares = growth.shards if rows_in(rules, tree.sums[parent]) >= _SHARD // 2 else 1
-            share_out(work.board, shares, divide_shards((context, parent, 0)))
-        wanted = _may_split(rules, tree, work, pair[0]), _may_split(rules, tree, work, pair[1])
-        by_histogram = nodes[parent].slot >= 0 and (wanted[0] or wanted[1]) and _find_slot(rules, tree, work)
-        if rules.masked and not by_histogram:
+
+@helper
+def _enqueue(context: Context, node: int, may_split: bool, is_searched: bool, is_unlisted: bool) -> None:
+    """Put a node on the frontier if a split of it gains, searching it directly if no histogram found one."""
+    rules, _, tree, work = follow(context)
+    if may_split and (not is_searched or (tree.nodes[node].gain < 0 and rules.tried < rules.allowed)):
+        if is_unlisted:
+            share_out(work.board, tree.growth.shards, list_shards((context, node)))
+        search_directly(context, node)
+    if may_split and tree.nodes[node].gain >= 0:
+        _push(rules, tree.nodes, pointer(work.lists[FRONTIER], 0), tree.growth.waiting, node)
+        tree.growth.waiting += 1
+    if tree.nodes[node].gain < 0 or rows_in(rules, tree.sums[node]) < rules.direct_below:
+        _release_slot(tree, work, node)
+
+
+@inline
+def _split(context: Context, parent: int) -> tuple[int, int]:
+    """Give a node its children, and return them, the smaller first. Masked rows are divided later."""
+    rules, data, tree, work = follow(context)
+    _make_children(rules, tree, parent, data.direction[tree.nodes[parent].column])
+    left: Any = np.int64(tree.nodes[parent].left)
+    for child in range(left, left + 2):
+        copy(work.spent[parent], work.spent[child], work.spent.shape[1])
+    if not rules.masked:
+        portions = tree.growth.shards if rows_in(rules, tree.sums[parent]) >= _SHARD // 2 else 1
+        share_out(work.board, portions, divide_shards((context, parent, 0)))
+    smaller = left + (rows_in(rules, tree.sums[left]) > rows_in(rules, tree.sums[left + 1]))
+    return smaller, 2 * left + 1 - smaller
+
+
+@inline
+def _search_children(context: Context, parent: int, pair: Pair) -> None:
+    """If the parent has a histogram, build the smaller child's, and subtract it to get the larger's."""
+    rules, _, tree, work = follow(context)
+    nodes, wanted = (
+        tree.nodes,
+        (_may_split(rules, tree, work, pair[0]), _may_split(rules, tree, work, pair[1])),
+    )
+    by_histogram = nodes[parent].slot >= 0 and (wanted[0] or wanted[1]) and _find_slot(rules, tree, work)
+    if by_histogram:
+        nodes[pair[1]].slot, nodes[parent].slot = nodes[parent].slot, -1
+        _take_slot(tree, work, pair[0])
+        search_by_histogram(
+            context, pair, wanted, rows_in(rules, tree.sums[pair[0]]), parent if rules.masked else -1
+        )
+    else:
+        if rules.masked:
             share_out(
-                work.board, growth.shards, divide_shards((context, parent, smaller if wanted[0] else 0))
+                work.board, tree.growth.shards, divide_shards((context, parent, pair[0] if wanted[0] else 0))
             )
-        if by_histogram:
-            nodes[pair[1]].slot, nodes[parent].slot = nodes[parent].slot, -1
         _release_slot(tree, work, parent)
+    for side in range(2):
+        _enqueue(context, pair[side], wanted[side], by_histogram, rules.masked != 0 and side == 1)
+
+
+@helper
+def _grow_tree(context: Context, count: int) -> None:
+    rules, data, tree, work = follow(context)
+    _start(rules, data, tree, work)
+    _search_root(context, count)
+    while tree.growth.waiting and tree.growth.nodes + 1 < 2 * rules.max_leaves:
+        tree.growth.waiting -= 1
+        parent = _pop(rules, tree.nodes, pointer(work.lists[FRONTIER], 0), tree.growth.waiting)
+        _search_children(context, parent, _split(context, parent))
 
 
 @shared
-def _grow_lane(
-    lane: int,
-    lanes: int,
-    board: Any,
+def _grow_worker(
+    worker: int,
+    workers: int,
+    board: Board,
     threads: int,
-    rules: Any,
-    data: Any,
-    source: Any,
-    grown: Any,
-    spaces: Any,
-    leaves: Any,
+    rules: Rules,
+    data: Data,
+    source: Source,
+    grown: Grown,
+    spaces: Work,
+    leaves: tuple[Array, Array],
     seed: int,
-    tally: Any,
+    tally: IntPointer,
 ) -> None:
-    """Grow trees in one lane's scratch space until none is left."""
+    """Grow trees in one worker's scratch space until none is left."""
     in_place = rules.target == GRADIENTS and rules.width == 2 and len(source.ids) == 0
     while True:
         output = take_next(tally, 0)
@@ -245,25 +289,25 @@ def _grow_lane(
             grown.sets[output],
         )
         first = 2 * output * source.size
-        doubles = pointer(source.values, first) if in_place else pointer(spaces.stats[lane], 0)
+        doubles = pointer(source.values, first) if in_place else pointer(spaces.stats[worker], 0)
         stats = Stats(doubles, pointer(source.singles, first), in_place and len(source.singles) > 0)
         work = Work(
             board,
             threads,
             stats,
-            pointer(spaces.measured[lane], 0),
-            spaces.rows[lane],
-            spaces.spans[lane],
-            pointer(spaces.gathered[lane], 0),
-            spaces.present[lane],
-            spaces.masks[lane],
-            spaces.spent[lane],
-            spaces.built[lane],
-            spaces.slots[lane],
-            spaces.lists[lane],
-            spaces.scratch[lane],
-            pointer(spaces.small_leaves[lane], 0),
-            pointer(spaces.large_leaves[lane], 0),
+            pointer(spaces.measured[worker], 0),
+            spaces.rows[worker],
+            spaces.spans[worker],
+            pointer(spaces.gathered[worker], 0),
+            spaces.present[worker],
+            spaces.masks[worker],
+            spaces.spent[worker],
+            spaces.built[worker],
+            spaces.slots[worker],
+            spaces.lists[worker],
+            spaces.scratch[worker],
+            pointer(spaces.small_leaves[worker], 0),
+            pointer(spaces.large_leaves[worker], 0),
         )
         tree.growth.seed, tree.growth.shards = mix(seed, output), max(1, min(threads, source.size // _SHARD))
         if not load(rules, tree.growth, source, output, work, in_place):
@@ -278,25 +322,25 @@ def _grow_lane(
 
 @kernel
 def grow_trees(
-    board: Any,
-    lanes: int,
+    board: Board,
+    workers: int,
     threads: int,
-    rules: Any,
-    data: Any,
-    source: Any,
-    grown: Any,
-    spaces: Any,
-    leaves: Any,
+    rules: Array,
+    data: Data,
+    source: Source,
+    grown: Grown,
+    spaces: Work,
+    leaves: tuple[Array, Array],
     seed: int,
 ) -> int:
-    """Grow a tree for each output: in several lanes at once, or in one lane on several threads.
+    """Grow a tree for each output: in several workers at once, or in one worker on several threads.
 
     Return the number of nodes, or -1 if a target is not finite.
     """
     tally = stack_ints(2)  # the trees taken, and the trees that failed
     tally[0] = tally[1] = nodes = 0
-    task = _grow_lane((board, threads, rules[0], data, source, grown, spaces, leaves, seed, tally))
-    share_out(board, lanes, task)
+    routine = _grow_worker((board, threads, rules[0], data, source, grown, spaces, leaves, seed, tally))
+    share_out(board, workers, routine)
     for output in range(len(grown.growth)):
         nodes += grown.growth[output].nodes
     return -1 if tally[1] else nodes

@@ -95,13 +95,13 @@ def _run(space: Workspace, source: Source, seed: int) -> tuple[Grown, int, Ints]
     board, threads = team(space.worthwhile_threads(source.size))
     # A small tree is best left to one thread. So is a middling one, if there are enough to keep all busy.
     by_tree = source.size < _SMALL or (source.size < _LARGE and space.trees >= 3 * threads)
-    lanes = min(threads, space.trees) if by_tree else 1
-    threads = threads if lanes == 1 else 1
-    grown, scratch = space.arrays(source.size, lanes, threads)
+    workers = min(threads, space.trees) if by_tree else 1
+    threads = threads if workers == 1 else 1
+    grown, scratch = space.arrays(source.size, workers, threads)
     in_bytes = space.most_nodes(source.size) <= 256
     leaves = np.empty((space.trees, source.size), np.uint8 if in_bytes else np.int32)
     either = (leaves, _NO_LEAVES[1]) if in_bytes else (_NO_LEAVES[0], leaves)
-    size = grow_trees(board, lanes, threads, space.rules, space.data, source, grown, scratch, either, seed)
+    size = grow_trees(board, workers, threads, space.rules, space.data, source, grown, scratch, either, seed)
     if size < 0:
         raise ek.EnsembleKitError(
             "A tree was given a target, gradient or weight that is not finite, or too large to add up."

@@ -9,9 +9,23 @@ from ensemblekit.kernels import (
     inline,
     load_word,
     pointer,
+    portion_of,
     prefetch,
-    share_of,
     stack_ints,
+)
+from ensemblekit_plugins.learners.tree.arguments import (
+    Bits,
+    Codes,
+    Column,
+    Decoded,
+    Entries,
+    Growth,
+    Histogram,
+    Pair,
+    RowList,
+    Rules,
+    Scales,
+    Sums,
 )
 from ensemblekit_plugins.learners.tree.cumulative_kernels import mark
 from ensemblekit_plugins.learners.tree.layout_kernels import (
@@ -19,6 +33,7 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
     GRADIENTS,
     MANY_CLASSES,
     PACKED_STRIDE,
+    Data,
     Stats,
 )
 from ensemblekit_plugins.learners.tree.sum_kernels import (
@@ -35,7 +50,7 @@ _PICKED = 1024
 
 
 @inline
-def _fetch(stats: Any, codes: Any, width: int, size: int, row: int) -> None:
+def _fetch(stats: Stats, codes: Codes, width: int, size: int, row: int) -> None:
     prefetch(codes, row * width)
     prefetch(codes, row * width + size - 1)
     if stats.are_single:
@@ -45,13 +60,13 @@ def _fetch(stats: Any, codes: Any, width: int, size: int, row: int) -> None:
 
 
 @inline
-def _add_word(sums: Any, size: int, codes: int, pair: Any) -> None:
+def _add_word(sums: Histogram, size: int, codes: int, pair: Pair) -> None:
     for u in range(size):
         add_pair(pointer(sums, 2 * PACKED_STRIDE * u), (codes >> 8 * u) & 255, pair)
 
 
 @inline
-def _add_two(sums: Any, size: int, one: Any, pair: Any, other: Any, other_pair: Any) -> None:
+def _add_two(sums: Histogram, size: int, one: Codes, pair: Pair, other: Codes, other_pair: Pair) -> None:
     for _ in range(size >> 3):
         codes, other_codes = load_word(one, 0), load_word(other, 0)
         _add_word(sums, 8, codes, pair)
@@ -69,7 +84,14 @@ def _add_two(sums: Any, size: int, one: Any, pair: Any, other: Any, other_pair: 
 
 @inline
 def _add_rows(
-    stats: Any, scales: Any, rows: Any, count: int, codes: Any, width: int, size: int, sums: Any
+    stats: Stats,
+    scales: Scales,
+    rows: RowList,
+    count: int,
+    codes: Codes,
+    width: int,
+    size: int,
+    sums: Histogram,
 ) -> None:
     # Two rows at a time are a fifth faster: one's additions fill the waits of the other's.
     for k in range(0, count - 1, 2):
@@ -85,20 +107,20 @@ def _add_rows(
 
 @hot_loop
 def add_packed(
-    rules: Any,
-    growth: Any,
-    stats: Any,
-    rows: Any,
+    rules: Rules,
+    growth: Growth,
+    stats: Stats,
+    rows: RowList,
     count: int,
-    by_row: Any,
+    by_row: Codes,
     width: int,
     units: int,
-    histogram: Any,
+    histogram: Histogram,
 ) -> None:
     """Add rows to the histograms of `units` neighbouring packed units. Most of a large fit is spent here."""
     scales, groups = scales_of(rules, growth), (units + GROUP - 1) // GROUP
     for group in range(groups):
-        first, last = share_of(units, group, groups)
+        first, last = portion_of(units, group, groups)
         rest = (
             rows,
             count,
@@ -122,7 +144,14 @@ def add_packed(
 
 @hot_loop
 def add_four_units(
-    rules: Any, codes: Any, stride: int, starts: Any, ids: Any, entries: Any, count: int, histogram: Any
+    rules: Rules,
+    codes: Codes,
+    stride: int,
+    starts: tuple[int, int, int, int],
+    ids: RowList,
+    entries: Entries,
+    count: int,
+    histogram: Histogram,
 ) -> None:
     """Add rows of many outputs to four neighbouring units. With one, each row would wait for the last."""
     width, bits = rules.width, rules.count_bits
@@ -145,20 +174,27 @@ def add_four_units(
 
 
 @inline
-def _narrow_codes(data: Any, column: Any) -> Any:
+def _narrow_codes(data: Data, column: Column) -> Any:
     codes = pointer(data.narrow, column.place * data.narrow.shape[1])
     return codes, column.decoder >= 0, pointer(data.decoders, (3 * column.decoder + BIN_OF) * 256)
 
 
 @inline
-def _bin_at(stored: Any, row: int) -> Any:
+def _bin_at(stored: Decoded, row: int) -> Any:
     codes, is_shared, bin_of = stored
     return np.int64(bin_of[codes[row]] if is_shared else codes[row])
 
 
 @hot_loop
 def _add_codes(
-    rules: Any, codes: Any, ids: Any, entries: Any, count: int, histogram: Any, marks: Any, marking: bool
+    rules: Rules,
+    codes: Decoded,
+    ids: RowList,
+    entries: Entries,
+    count: int,
+    histogram: Histogram,
+    marks: Bits,
+    marking: bool,
 ) -> None:
     width, bits, by_class = rules.width, rules.count_bits, rules.target == MANY_CLASSES
     for k in range(count):
@@ -170,7 +206,13 @@ def _add_codes(
 
 @hot_loop
 def _add_unusual(
-    rules: Any, codes: Any, ids: Any, entries: Any, count: int, histogram: Any, total: Any
+    rules: Rules,
+    codes: Decoded,
+    ids: RowList,
+    entries: Entries,
+    count: int,
+    histogram: Histogram,
+    total: Sums,
 ) -> None:
     """Add only the rows outside the first row's bin, which then gets the rest of the total."""
     width, bits, by_class = rules.width, rules.count_bits, rules.target == MANY_CLASSES
@@ -190,14 +232,14 @@ def _add_unusual(
 
 @inline
 def add_column(
-    rules: Any,
-    data: Any,
-    column: Any,
-    ids: Any,
-    entries: Any,
+    rules: Rules,
+    data: Data,
+    column: Column,
+    ids: RowList,
+    entries: Entries,
     count: int,
-    histogram: Any,
-    marks: Any,
+    histogram: Histogram,
+    marks: Bits,
     marking: bool,
 ) -> None:
     """Add rows to one column's histogram and, if `marking`, note in `marks` each bin touched."""
@@ -210,7 +252,14 @@ def add_column(
 
 @inline
 def add_if_lopsided(
-    rules: Any, data: Any, column: Any, ids: Any, entries: Any, count: int, histogram: Any, total: Any
+    rules: Rules,
+    data: Data,
+    column: Column,
+    ids: RowList,
+    entries: Entries,
+    count: int,
+    histogram: Histogram,
+    total: Sums,
 ) -> bool:
     """Fill an empty histogram, if most of the rows seem to share a bin: adding to one bin goes row by row."""
     if column.wide or count < max(column.bins, 8):

@@ -1,9 +1,23 @@
-"""The records and bundles of arrays that the grower's kernels share.
+"""The records and bundles of arrays that the grower's kernels have in common.
 
 Sums are whole numbers, so they are exact in any order: subtracting a child's histogram from its parent's
 loses nothing, and the tree does not depend on the threads. A set of sums has `width` channels, two or
 a multiple of four: one for each of the `outputs`, any zeros, and last the weight, whose low `count_bits` bits
 count the rows.
+
+    Data: the binned table, made once             Work: scratch space for one tree
+    narrow  (units, rows)   one byte for each     stats   (store rows, entry)  value and weight
+    by_row  (rows, units)   the same, transposed  rows    | node 3 | node 4 | node 2 |  in each shard
+    columns -> its unit, and its decoder          spans   (shard, node) -> where in `rows`
+                                                  masks   (leaves, words)  in place of `rows`, if masked
+               a node's rows, added up by code
+    narrow, by_row --------------------------->   built   (thread; units' codes, width)
+                                                     | cumulative, column by column
+                                                     v
+    Grown: the result                             slots   (slot; columns' bins, width)
+    nodes      (nodes)         <-- best split --     the larger child's is the parent's less the smaller's
+    sums       (nodes, width)                     lists   the frontier, the free slots, the columns drawn
+    left_sums  (nodes, width)
 """
 
 from typing import Any, NamedTuple
@@ -11,6 +25,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensemblekit.kernels import inline, pointer
+from ensemblekit_plugins.learners.tree.arguments import (
+    Bits,
+    Board,
+    FloatPointer,
+    Growth,
+    IntPointer,
+    Nodes,
+    Rules,
+    Sums,
+)
 
 GRADIENTS, NUMBERS, TWO_CLASSES, MANY_CLASSES = range(4)  # what is being fitted
 SQUARED, ENTROPY, ERROR = range(3)  # Gini's gain is that of squared error on the classes' indicators
@@ -45,6 +69,8 @@ OVERRUN = 128  # how far past the end of a list, or a table's bytes, a loop may 
 
 
 class Data(NamedTuple):
+    """The binned table. `bundling.Layout` gives the shapes of the first seven."""
+
     columns: Any
     units: Any
     members: Any
@@ -52,8 +78,8 @@ class Data(NamedTuple):
     wide: Any
     by_row: Any
     decoders: Any
-    lows: Any
-    highs: Any
+    lows: Any  # float64 (columns, bins): the least value in each bin
+    highs: Any  # and the greatest
     position: Any  # of each column among those that the job sees, or -1
     direction: Any  # of each column's monotone constraint, or 0
 
@@ -71,25 +97,25 @@ class Source(NamedTuple):
 class Stats(NamedTuple):
     """Each row's values and weight, side by side, at one precision or the other."""
 
-    doubles: Any
-    singles: Any
+    doubles: FloatPointer
+    singles: FloatPointer
     are_single: bool
 
 
 class Grown(NamedTuple):
     """Each tree's result. Nodes are numbered as they are made; each thread's spare nodes come last."""
 
-    growth: Any
-    nodes: Any
+    growth: Growth
+    nodes: Nodes
     sums: Any  # (nodes, width)
-    left_sums: Any
+    left_sums: Any  # (nodes, width): those that its best split sends left
     sets: Any  # (nodes, words): a bit for each bin of categories that goes left
 
 
 class Work(NamedTuple):
     """Scratch space for growing one tree at a time. Rows are numbered as in the store."""
 
-    board: Any
+    board: Board
     threads: int
     stats: Any
     measured: Any  # their totals, by chunk
@@ -122,32 +148,32 @@ def mix(seed: int, key: int) -> Any:
 
 
 @inline
-def rows_in(rules: Any, sums: Any) -> Any:
+def rows_in(rules: Rules, sums: Sums) -> Any:
     return sums[rules.width - 1] & ((1 << rules.count_bits) - 1)
 
 
 @inline
-def weight_in(rules: Any, sums: Any) -> Any:
+def weight_in(rules: Rules, sums: Sums) -> Any:
     return sums[rules.width - 1] >> rules.count_bits
 
 
 @inline
-def spare_rows(work: Any, start: int) -> Any:
+def spare_rows(work: "Work", start: int) -> Any:
     return pointer(work.rows, len(work.rows) // 2 + start)
 
 
 @inline
-def has_bit(words: Any, bit: int) -> Any:
+def has_bit(words: Bits, bit: int) -> Any:
     return (words[bit >> 6] >> (bit & 63)) & 1
 
 
 @inline
-def copy(source: Any, destination: Any, count: int) -> None:
+def copy(source: IntPointer, destination: IntPointer, count: int) -> None:
     for k in range(count):
         destination[k] = source[k]
 
 
 @inline
-def fill(destination: Any, count: int, value: int) -> None:
+def fill(destination: IntPointer, count: int, value: int) -> None:
     for k in range(count):
         destination[k] = value

@@ -1,7 +1,6 @@
 """Load a tree's rows, and choose the scales of its sums."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,19 +8,28 @@ from ensemblekit.kernels import (
     helper,
     inline,
     pointer,
+    portion_of,
     reduction,
     set_bits,
-    share_of,
     share_out,
     shared,
 )
-from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, NUMBERS, copy, fill
+from ensemblekit_plugins.learners.tree.arguments import (
+    Bits,
+    FloatPointer,
+    Growth,
+    RowList,
+    Rules,
+)
+from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, NUMBERS, Source, Work, copy, fill
 
 CHUNK = 2048  # rows summed together when scales are chosen; fixed, so that the sums do not depend on threads
 
 
 @reduction
-def _measure_values(values: Any, weights: Any, step: int, count: int, centre: float, measured: Any) -> None:
+def _measure_values(
+    values: FloatPointer, weights: FloatPointer, step: int, count: int, centre: float, measured: FloatPointer
+) -> None:
     size = weight = moment = 0.0
     for k in range(count):
         distance = abs(values[k] - centre)
@@ -34,7 +42,7 @@ def _measure_values(values: Any, weights: Any, step: int, count: int, centre: fl
 
 
 @reduction
-def _measure_gradients(pairs: Any, count: int, outputs: int, measured: Any) -> None:
+def _measure_gradients(pairs: FloatPointer, count: int, outputs: int, measured: FloatPointer) -> None:
     size = weight = moment = 0.0
     for k in range(count):
         gradient = np.float64(pairs[2 * k])
@@ -48,7 +56,14 @@ def _measure_gradients(pairs: Any, count: int, outputs: int, measured: Any) -> N
 
 @helper
 def _load_gradients(
-    pairs: Any, stride: int, rules: Any, rows: Any, count: int, measured: Any, stats: Any, in_place: bool
+    pairs: FloatPointer,
+    stride: int,
+    rules: Rules,
+    rows: RowList,
+    count: int,
+    measured: FloatPointer,
+    stats: FloatPointer,
+    in_place: bool,
 ) -> None:
     """Several outputs share one weight: the mean of their Hessians."""
     outputs, width = rules.outputs, rules.width
@@ -70,7 +85,7 @@ def _load_gradients(
 
 
 @helper
-def _mark_present(rows: Any, count: int, present: Any) -> None:
+def _mark_present(rows: RowList, count: int, present: Bits) -> None:
     word, bits = rows[0] >> 6, 0
     for k in range(count):
         if rows[k] >> 6 != word:
@@ -82,11 +97,11 @@ def _mark_present(rows: Any, count: int, present: Any) -> None:
 
 @shared
 def _load_shard(
-    shard: int, shards: int, rules: Any, source: Any, output: int, work: Any, in_place: bool
+    shard: int, shards: int, rules: Rules, source: Source, output: int, work: Work, in_place: bool
 ) -> None:
     """List a shard's rows, measure their stats, and unless they are already `in_place`, lay those out."""
     count, stats = source.size, work.stats.doubles
-    first_chunk, last_chunk = share_of((count + CHUNK - 1) // CHUNK, shard, shards)
+    first_chunk, last_chunk = portion_of((count + CHUNK - 1) // CHUNK, shard, shards)
     work.spans[shard, 0, 0], work.spans[shard, 0, 1] = first_chunk * CHUNK, min(last_chunk * CHUNK, count)
     for chunk in range(first_chunk, last_chunk):
         start, length = chunk * CHUNK, min(CHUNK, count - chunk * CHUNK)
@@ -122,7 +137,7 @@ def _scale_for(total: float, bits: int) -> float:
 
 
 @helper
-def load(rules: Any, growth: Any, source: Any, output: int, work: Any, in_place: bool) -> bool:
+def load(rules: Rules, growth: Growth, source: Source, output: int, work: Work, in_place: bool) -> bool:
     """Prepare the rows, and choose the finest scales at which no sum overflows. Say if all are finite."""
     if rules.masked:
         fill(pointer(work.present, 0), len(work.present), 0 if len(source.ids) else -1)

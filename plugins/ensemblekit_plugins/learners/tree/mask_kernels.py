@@ -7,6 +7,10 @@ from numba import types
 from numba.core import cgutils
 
 from ensemblekit.kernels import count_ones, cpu_has, hot_loop, in_every_lane, instruction, pointer
+from ensemblekit_plugins.learners.tree.arguments import (
+    Bits,
+    RowList,
+)
 
 SHUFFLES = cpu_has("avx2")
 _STEP = 16 if cpu_has("avx512vbmi2") else 2  # rows listed at once
@@ -85,7 +89,7 @@ def _list_some(builder: Any, out: Any, mask: Any, first: Any, done: Any) -> Any:
 
 
 @hot_loop
-def list_bits(masks: Any, first: int, last: int, expected: float, out: Any) -> int:
+def list_bits(masks: Bits, first: int, last: int, expected: float, out: RowList) -> int:
     """List the rows in some words, which have about `expected` each, and return how many. It may overrun."""
     # Stopping at each word's last bit would be mispredicted, so all do as much work as nearly any needs.
     usually, listed = min(int(expected + 2 * expected**0.5 + 1), 64), 0

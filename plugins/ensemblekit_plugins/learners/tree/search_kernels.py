@@ -15,10 +15,20 @@ from ensemblekit.kernels import (
     inline,
     macro,
     pointer,
-    share_of,
+    portion_of,
     share_out,
     shared,
     stack_ints,
+)
+from ensemblekit_plugins.learners.tree.arguments import (
+    Column,
+    Context,
+    Histogram,
+    IntPointer,
+    Pair,
+    Rules,
+    Sums,
+    Wanted,
 )
 from ensemblekit_plugins.learners.tree.cumulative_kernels import accumulate, drain, list_occupied, unbundle
 from ensemblekit_plugins.learners.tree.divide_kernels import divide_shard
@@ -40,6 +50,9 @@ from ensemblekit_plugins.learners.tree.layout_kernels import (
     ORDER,
     RESERVED,
     SUMS,
+    Data,
+    Grown,
+    Work,
     copy,
     fill,
     has_bit,
@@ -63,18 +76,18 @@ _WORTH_A_THREAD = 3000  # bins searched, or rows added to one column
 
 
 @inline
-def _spare(tree: Any, share: int, side: int) -> Any:
-    return len(tree.nodes) - 1 - RESERVED * share - side
+def _spare(tree: Grown, portion: int, side: int) -> Any:
+    return len(tree.nodes) - 1 - RESERVED * portion - side
 
 
 @macro
-def _start_search(rules: Any, tree: Any, work: Any, node: int, share: int, side: int) -> Any:
-    spare = _spare(tree, share, side)
+def _start_search(rules: Rules, tree: Grown, work: Work, node: int, portion: int, side: int) -> Any:
+    spare = _spare(tree, portion, side)
     best = tree.nodes[spare]
     # On gradients a split must gain. Otherwise one that gains nothing may lead to one that does, as in XOR.
     best.column, best.gain, best.tie = -1, 0.0, (2**31 - 1 if rules.target == GRADIENTS else -1)
     total, best_sums = pointer(tree.sums, node * rules.width), pointer(tree.left_sums, spare * rules.width)
-    best_set, scratch = pointer(tree.sets, spare * tree.sets.shape[1]), pointer(work.scratch[share], 0)
+    best_set, scratch = pointer(tree.sets, spare * tree.sets.shape[1]), pointer(work.scratch[portion], 0)
     seed = mix(tree.growth.seed, node)
     return Search(
         rules,
@@ -91,7 +104,9 @@ def _start_search(rules: Any, tree: Any, work: Any, node: int, share: int, side:
 
 
 @inline
-def _search_column(search: Any, data: Any, index: int, sums: Any, codes: Any, count: int) -> None:
+def _search_column(
+    search: Search, data: Data, index: int, sums: Histogram, codes: IntPointer, count: int
+) -> None:
     column = data.columns[index]
     if column.categorical:
         search_categories(search, index, sums, codes, count, column.bins)
@@ -102,11 +117,11 @@ def _search_column(search: Any, data: Any, index: int, sums: Any, codes: Any, co
 
 
 @helper
-def _keep_best(tree: Any, node: int, shares: int, side: int) -> None:
+def _keep_best(tree: Grown, node: int, portions: int, side: int) -> None:
     own = tree.nodes[node]
     own.gain = NO_GAIN
-    for share in range(shares):
-        spare = _spare(tree, share, side)
+    for portion in range(portions):
+        spare = _spare(tree, portion, side)
         found = tree.nodes[spare]
         if found.column >= 0 and beats(found.gain, found.tie, own):
             own.gain, own.tie, own.column = found.gain, found.tie, found.column
@@ -116,7 +131,7 @@ def _keep_best(tree: Any, node: int, shares: int, side: int) -> None:
 
 
 @helper
-def _draw_columns(seed: int, order: Any, first: int, last: int, count: int) -> None:
+def _draw_columns(seed: int, order: IntPointer, first: int, last: int, count: int) -> None:
     """Shuffle random ones of the first `count` columns into places `first` to `last`."""
     for place in range(first, last):
         other = place + ((mix(seed, ~place) >> 32) * (count - place) >> 31)
@@ -124,26 +139,26 @@ def _draw_columns(seed: int, order: Any, first: int, last: int, count: int) -> N
 
 
 @inline
-def _is_spent(work: Any, node: int, index: int) -> Any:
+def _is_spent(work: Work, node: int, index: int) -> Any:
     return index < 64 * work.spent.shape[1] and has_bit(pointer(work.spent[node], 0), index) != 0
 
 
 @inline
-def _note_spent(work: Any, node: int, index: int) -> None:
+def _note_spent(work: Work, node: int, index: int) -> None:
     """Should two threads write one word at once, a new bit may be lost, which costs only time."""
     if index < 64 * work.spent.shape[1]:
         work.spent[node, index >> 6] |= 1 << (index & 63)
 
 
 @shared
-def _search_listed(share: int, shares: int, context: Any, node: int, first: int, last: int) -> None:
+def _search_listed(portion: int, portions: int, context: Context, node: int, first: int, last: int) -> None:
     rules, data, tree, work = follow(context)
-    search = _start_search(rules, tree, work, node, share, 0)
+    search = _start_search(rules, tree, work, node, portion, 0)
     count = rows_in(rules, search.total)
     ids, entries = spare_rows(work, 0), work.gathered
     counts, marks = row(search, COUNTS), row(search, MARKS)
     sums, codes = row(search, SUMS), row(search, CODES)
-    start, end = share_of(last - first, share, shares)
+    start, end = portion_of(last - first, portion, portions)
     for place in range(first + start, first + end):
         index = work.lists[ORDER, place]
         if _is_spent(work, node, index):
@@ -160,7 +175,7 @@ def _search_listed(share: int, shares: int, context: Any, node: int, first: int,
 
 
 @helper
-def search_directly(context: Any, node: int) -> None:
+def search_directly(context: Context, node: int) -> None:
     """Search `rules.tried` random columns, and then more until one can split the node."""
     rules, _, tree, work = follow(context)
     count, done = rows_in(rules, tree.sums[node]), 0
@@ -173,16 +188,16 @@ def search_directly(context: Any, node: int) -> None:
     while first < rules.allowed:
         if rules.tried < rules.allowed:
             _draw_columns(mix(tree.growth.seed, node), work.lists[ORDER], first, last, rules.allowed)
-        shares = max(1, min(work.threads, last - first, 3 * count * (last - first) // _WORTH_A_THREAD))
-        share_out(work.board, shares, _search_listed((context, node, first, last)))
-        _keep_best(tree, node, shares, 0)
+        portions = max(1, min(work.threads, last - first, 3 * count * (last - first) // _WORTH_A_THREAD))
+        share_out(work.board, portions, _search_listed((context, node, first, last)))
+        _keep_best(tree, node, portions, 0)
         if tree.nodes[node].gain >= 0:
             return
         first, last = last, min(last + 1 + last // 8, rules.allowed)
 
 
 @helper
-def _build(context: Any, node: int, some_units: Any, some_shards: Any, histogram: Any) -> None:
+def _build(context: Context, node: int, some_units: Pair, some_shards: Pair, histogram: Histogram) -> None:
     """Build a node's histogram for a range of the units, from a range of the shards of its rows."""
     rules, data, tree, work = follow(context)
     width, units, packed = rules.width, data.units, data.by_row.shape[1]
@@ -208,7 +223,7 @@ def _build(context: Any, node: int, some_units: Any, some_shards: Any, histogram
                     units[first + 2].start,
                     units[first + 3].start,
                 )
-                codes = pointer(data.narrow[first], 0)
+                codes = pointer(data.narrow, first * data.narrow.shape[1])
                 add_four_units(rules, codes, data.narrow.shape[1], starts, rows, entries, count, histogram)
                 first += 4
             for u in range(first, last_unit):
@@ -218,25 +233,27 @@ def _build(context: Any, node: int, some_units: Any, some_shards: Any, histogram
 
 
 @shared
-def _build_share(share: int, shares: int, context: Any, node: int, by_rows: bool, parent: int) -> None:
+def _build_portion(
+    portion: int, portions: int, context: Context, node: int, by_rows: bool, parent: int
+) -> None:
     if parent >= 0:
-        divide_shard(context, share, parent, node)
+        divide_shard(context, portion, parent, node)
     _, data, tree, work = follow(context)
-    histogram, units = pointer(work.built[share], 0), len(data.units)
+    histogram, units = pointer(work.built[portion], 0), len(data.units)
     if by_rows:
-        _build(context, node, (0, units), (share, share + 1), histogram)
+        _build(context, node, (0, units), (portion, portion + 1), histogram)
     elif node == 0:  # otherwise each thread builds just what it will search, with no wait between
-        _build(context, node, share_of(units, share, shares), (0, tree.growth.shards), histogram)
+        _build(context, node, portion_of(units, portion, portions), (0, tree.growth.shards), histogram)
 
 
 @hot_loop
-def _add_times(sums: Any, more: Any, count: int, sign: int) -> None:
+def _add_times(sums: Histogram, more: Histogram, count: int, sign: int) -> None:
     for k in range(count):
         sums[k] += sign * more[k]
 
 
 @inline
-def _has_enough_unusual(rules: Any, column: Any, sums: Any, total: Any) -> Any:
+def _has_enough_unusual(rules: Rules, column: Column, sums: Histogram, total: Sums) -> Any:
     """One side of any split lacks the usual bin."""
     if column.usual < 0:
         return True
@@ -245,7 +262,7 @@ def _has_enough_unusual(rules: Any, column: Any, sums: Any, total: Any) -> Any:
 
 
 @inline
-def _search_slot(search: Any, data: Any, index: int, sums: Any) -> None:
+def _search_slot(search: Search, data: Data, index: int, sums: Histogram) -> None:
     codes, count = row(search, IDENTITY), np.int64(data.columns[index].bins)
     if search.rules.random:  # it draws between the least and the greatest value in the node
         count = list_occupied(search.rules.width, count, sums, row(search, SUMS), row(search, CODES))
@@ -254,17 +271,19 @@ def _search_slot(search: Any, data: Any, index: int, sums: Any) -> None:
 
 
 @shared
-def _search_built(share: int, shares: int, context: Any, pair: Any, wanted: Any, builders: int) -> None:
-    """For this share's units: merge what was built for `pair[0]`, subtract it from `pair[1]`, and search."""
+def _search_built(
+    portion: int, portions: int, context: Context, pair: Pair, wanted: Wanted, builders: int
+) -> None:
+    """For this portion's units: merge what was built for `pair[0]`, subtract it from `pair[1]`, and search."""
     rules, data, tree, work = follow(context)
     width, units = rules.width, data.units
     searches = (
-        _start_search(rules, tree, work, pair[0], share, 0),
-        _start_search(rules, tree, work, pair[1], share, 1),
+        _start_search(rules, tree, work, pair[0], portion, 0),
+        _start_search(rules, tree, work, pair[1], portion, 1),
     )
-    own = share % builders if builders else share
+    own = portion % builders if builders else portion
     slots = pointer(work.slots[searches[0].node.slot], 0), pointer(work.slots[searches[1].node.slot], 0)
-    (first, last), histogram = share_of(len(units), share, shares), pointer(work.built[own], 0)
+    (first, last), histogram = portion_of(len(units), portion, portions), pointer(work.built[own], 0)
     for u in range(first, last):
         if builders == 0 and pair[0] > 0 and (u - first) % GROUP == 0:  # in the same place, which is in cache
             histogram = pointer(work.built[own], width * (units[first].start - units[u].start))
@@ -297,7 +316,7 @@ def _search_built(share: int, shares: int, context: Any, pair: Any, wanted: Any,
 
 
 @helper
-def search_by_histogram(context: Any, pair: Any, wanted: Any, count: int, undivided: int) -> None:
+def search_by_histogram(context: Context, pair: Pair, wanted: Wanted, count: int, undivided: int) -> None:
     """Search those of two siblings that are `wanted`.
 
     The first has `count` rows, and the second the parent's slot. The root, given as both, is summed here.
@@ -305,14 +324,14 @@ def search_by_histogram(context: Any, pair: Any, wanted: Any, count: int, undivi
     """
     rules, data, tree, work = follow(context)
     growth, units = tree.growth, len(data.units)
-    shares = max(1, min(work.threads, units, (rules.width * rules.bins + count * units) // _WORTH_A_THREAD))
+    portions = max(1, min(work.threads, units, (rules.width * rules.bins + count * units) // _WORTH_A_THREAD))
     # Sharing by rows leaves histograms to merge, but reads each row once, which matters most for short rows.
     merging = (8 if units < GROUP * growth.shards else 64) * rules.width * rules.bins
     by_rows = growth.shards > 1 and count * units > merging
     builders = growth.shards if by_rows else 0
     if by_rows or pair[0] == 0 or undivided >= 0:
-        task = _build_share((context, pair[0], by_rows, undivided))
-        share_out(work.board, growth.shards if by_rows or pair[0] else shares, task)
+        routine = _build_portion((context, pair[0], by_rows, undivided))
+        share_out(work.board, growth.shards if by_rows or pair[0] else portions, routine)
     if pair[0] == 0:
         for builder in range(builders or 1):
             for k in range(rules.width * data.units[0].codes):
@@ -323,7 +342,7 @@ def search_by_histogram(context: Any, pair: Any, wanted: Any, count: int, undivi
             _draw_columns(mix(growth.seed, pair[side]), work.lists[ORDER], 0, rules.tried, rules.allowed)
             for place in range(rules.tried):
                 work.lists[DRAWN + side, work.lists[ORDER, place]] = growth.stamp
-    share_out(work.board, shares, _search_built((context, pair, wanted, builders)))
+    share_out(work.board, portions, _search_built((context, pair, wanted, builders)))
     for side in range(2):
         if wanted[side]:
-            _keep_best(tree, pair[side], shares, side)
+            _keep_best(tree, pair[side], portions, side)

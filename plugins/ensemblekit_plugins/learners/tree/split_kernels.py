@@ -5,6 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ensemblekit.kernels import helper, inline, pointer
+from ensemblekit_plugins.learners.tree.arguments import (
+    Bits,
+    FloatPointer,
+    Growth,
+    Histogram,
+    IntPointer,
+    Node,
+    Rules,
+    Sums,
+)
 from ensemblekit_plugins.learners.tree.gain_kernels import best_gain
 from ensemblekit_plugins.learners.tree.layout_kernels import (
     GAINS,
@@ -29,37 +39,44 @@ _FEWEST = 10  # rows in a category: on gradients, or where a column has more tha
 class Search(NamedTuple):
     """One thread's search of one node. Every field is a word, so it is cheap to pass."""
 
-    rules: Any
-    growth: Any
-    node: Any
+    rules: Rules
+    growth: Growth
+    node: Node
     seed: int
-    total: Any
-    best: Any  # a spare node that holds the best split so far
-    best_sums: Any
-    best_set: Any
-    scratch: Any
+    total: Sums
+    best: Node  # a spare node that holds the best split so far
+    best_sums: Sums
+    best_set: Bits
+    scratch: IntPointer
     length: int  # of a row of scratch
 
 
 @inline
-def row(search: Any, which: int) -> Any:
+def row(search: Search, which: int) -> Any:
     return pointer(search.scratch, which * search.length)
 
 
 @inline
-def beats(gain: float, tie: int, best: Any) -> Any:
+def beats(gain: float, tie: int, best: Node) -> Any:
     return gain > best.gain or (gain == best.gain and tie > best.tie)
 
 
 @inline
-def _tie(search: Any, index: int) -> Any:
+def _tie(search: Search, index: int) -> Any:
     """Rank columns of equal gain. Always taking the first would make the deep trees of an ensemble alike."""
     return mix(rows_in(search.rules, search.total), index) >> 33
 
 
 @helper
 def search_numbers(
-    search: Any, index: int, direction: int, sums: Any, codes: Any, count: int, lows: Any, highs: Any
+    search: Search,
+    index: int,
+    direction: int,
+    sums: Histogram,
+    codes: IntPointer,
+    count: int,
+    lows: FloatPointer,
+    highs: FloatPointer,
 ) -> None:
     """Try each threshold, with the gaps, which are listed first, on the right and then on the left."""
     rules, width, best, gains = search.rules, search.rules.width, search.best, row(search, GAINS)
@@ -67,8 +84,8 @@ def search_numbers(
     if rules.random and count > 1:
         first, tried = 1, 1
         if count > 2:
-            share = mix(search.seed, index) * 2.0**-63
-            drawn = highs[codes[1]] * (1 - share) + lows[codes[count - 1]] * share
+            fraction = mix(search.seed, index) * 2.0**-63
+            drawn = highs[codes[1]] * (1 - fraction) + lows[codes[count - 1]] * fraction
             while first < count - 2 and lows[codes[first + 1]] <= drawn:
                 first += 1
             if has_gaps and mix(search.seed, ~index) % count == 0:
@@ -106,12 +123,12 @@ def search_numbers(
 
 
 @inline
-def _in_bin(sums: Any, width: int, k: int, channel: int) -> Any:
+def _in_bin(sums: Histogram, width: int, k: int, channel: int) -> Any:
     return sums[width * k + channel] - sums[width * (k - 1) + channel]
 
 
 @helper
-def _most_telling_output(search: Any, sums: Any, count: int) -> int:
+def _most_telling_output(search: Search, sums: Histogram, count: int) -> int:
     """Return the output whose mean differs most among the categories."""
     rules, width, chosen, widest = search.rules, search.rules.width, 0, -1.0
     for channel in range(rules.outputs if width > 2 else 0):
@@ -125,7 +142,7 @@ def _most_telling_output(search: Any, sums: Any, count: int) -> int:
 
 
 @helper
-def _sort(keys: Any, ranked: Any, count: int) -> None:
+def _sort(keys: IntPointer, ranked: IntPointer, count: int) -> None:
     """Shell's sort, on floats kept as their bits."""
     gap = 1
     while 3 * gap < count:
@@ -140,7 +157,9 @@ def _sort(keys: Any, ranked: Any, count: int) -> None:
 
 
 @helper
-def _list_categories(search: Any, index: int, sums: Any, count: int, fewest: int, smoothing: float) -> int:
+def _list_categories(
+    search: Search, index: int, sums: Histogram, count: int, fewest: int, smoothing: float
+) -> int:
     """List, with a key to sort by, the categories of `fewest` rows or more. Return how many are listed.
 
     Gaps and the other categories make one more, the rest, listed as 0. Its sums go after all the others'.
@@ -166,7 +185,9 @@ def _list_categories(search: Any, index: int, sums: Any, count: int, fewest: int
 
 
 @helper
-def search_categories(search: Any, index: int, sums: Any, codes: Any, count: int, bins: int) -> None:
+def search_categories(
+    search: Search, index: int, sums: Histogram, codes: IntPointer, count: int, bins: int
+) -> None:
     """Order the categories by their mean, and try each place in that order (Fisher 1958).
 
     The rest always ends up on the right, where categories that the node never saw go too.

@@ -8,7 +8,15 @@ from numba import types
 from numba.core import cgutils
 
 from ensemblekit.kernels import helper, hot_loop, in_every_lane, inline, instruction, pointer
-from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, MANY_CLASSES
+from ensemblekit_plugins.learners.tree.arguments import (
+    Entries,
+    Growth,
+    RowList,
+    Rules,
+    Scales,
+    Sums,
+)
+from ensemblekit_plugins.learners.tree.layout_kernels import GRADIENTS, MANY_CLASSES, Stats
 
 _PAIR, _LANE = ir.VectorType(ir.IntType(64), 2), ir.IntType(32)
 
@@ -66,14 +74,14 @@ def _scale_four(builder: Any, out: Any, values: Any, scale: Any) -> None:
 
 
 @inline
-def sum_of(out: Any, first: Any, second: Any, width: int) -> None:
+def sum_of(out: Sums, first: Sums, second: Sums, width: int) -> None:
     """A plain loop would be vectorised for long runs, and take a few dozen channels one by one."""
     for channel in range(0, width, 4):
         sum_of_fours(pointer(out, channel), pointer(first, channel), pointer(second, channel))
 
 
 @inline
-def entry_size(rules: Any) -> Any:
+def entry_size(rules: Rules) -> Any:
     """Return the numbers kept for each row. Among many classes, those are its class and its weight."""
     return 2 if rules.target == MANY_CLASSES else rules.width
 
@@ -92,7 +100,7 @@ def _gradient_pair(builder: Any, stats: Any, value_scale: Any, weight_scale: Any
 
 
 @inline
-def scales_of(rules: Any, growth: Any) -> Any:
+def scales_of(rules: Rules, growth: Growth) -> Any:
     """Return what `pair_of` needs as plain numbers, which a loop can keep in registers."""
     per_weight = growth.value_scale / growth.weight_scale
     value_scale = -growth.value_scale if rules.target == GRADIENTS else per_weight
@@ -100,7 +108,7 @@ def scales_of(rules: Any, growth: Any) -> Any:
 
 
 @inline
-def pair_of(stats: Any, row: int, scales: Any) -> Any:
+def pair_of(stats: Stats, row: int, scales: Scales) -> Any:
     """Return a row's value and weight in the units of the sums."""
     target, bits, value_scale, weight_scale = scales
     if stats.are_single:
@@ -113,7 +121,7 @@ def pair_of(stats: Any, row: int, scales: Any) -> Any:
 
 
 @hot_loop
-def gather(rules: Any, growth: Any, stats: Any, rows: Any, count: int, entries: Any) -> None:
+def gather(rules: Rules, growth: Growth, stats: Stats, rows: RowList, count: int, entries: Entries) -> None:
     """Copy rows' stats, in the units of the sums, to where they lie together."""
     size, scales = entry_size(rules), scales_of(rules, growth)
     if size == 2:
@@ -129,7 +137,7 @@ def gather(rules: Any, growth: Any, stats: Any, rows: Any, count: int, entries: 
 
 
 @helper
-def add_up(rules: Any, entries: Any, count: int, total: Any) -> None:
+def add_up(rules: Rules, entries: Entries, count: int, total: Sums) -> None:
     if rules.width == 2:
         value = weight = 0
         for k in range(count):
@@ -141,7 +149,7 @@ def add_up(rules: Any, entries: Any, count: int, total: Any) -> None:
 
 
 @inline
-def add_entry(by_class: bool, width: int, bits: int, entries: Any, k: int, sums: Any) -> None:
+def add_entry(by_class: bool, width: int, bits: int, entries: Entries, k: int, sums: Sums) -> None:
     if width == 2:
         add_pair(sums, 0, (entries[2 * k], entries[2 * k + 1]))
     elif by_class:

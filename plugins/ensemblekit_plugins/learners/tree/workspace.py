@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _CRITERIA = {"entropy": layout.ENTROPY, "error": layout.ERROR}
 _UNLIMITED = 2**30
-_HISTOGRAM_BYTES = 2**28  # for one lane's slots
+_HISTOGRAM_BYTES = 2**28  # for one worker's slots
 _SHARE_OF_A_TREE, _SHARE_OF_TREES = 2**17, 2**15  # cells and bins that are worth another thread
 _MOST_MASKS = 64  # leaves, times the rows in the store for each that the job has
 _REMEMBERED = 1024  # columns that a node can know to be spent
@@ -77,11 +77,11 @@ class Workspace:
         work *= self.width // 2
         return work // _SHARE_OF_A_TREE if self.trees == 1 else self.trees * work // _SHARE_OF_TREES
 
-    def arrays(self, count: int, lanes: int, threads: int) -> tuple[Grown, Work]:
-        """Return room for the trees, and scratch space for each lane. Pages never touched cost nothing."""
-        if count > self._shape[0] or lanes > self._shape[1] or threads > self._shape[2]:
+    def arrays(self, count: int, workers: int, threads: int) -> tuple[Grown, Work]:
+        """Return room for the trees, and scratch space for each worker. Pages never touched cost nothing."""
+        if count > self._shape[0] or workers > self._shape[1] or threads > self._shape[2]:
             # Bags differ a little in size, so leave some to spare.
-            wanted = min(count + count // 8, max(count, self.store_rows)), lanes, threads
+            wanted = min(count + count // 8, max(count, self.store_rows)), workers, threads
             self._shape = tuple(map(max, wanted, self._shape))  # type: ignore[assignment]
             self._arrays = self._allocate(*self._shape)
         return self._arrays
@@ -154,7 +154,7 @@ class Workspace:
         )
         return plan, len(plan.units) <= affordable
 
-    def _allocate(self, count: int, lanes: int, threads: int) -> tuple[Grown, Work]:
+    def _allocate(self, count: int, workers: int, threads: int) -> tuple[Grown, Work]:
         def whole(*shape: int) -> Array:
             return np.empty(shape, np.int64)
 
@@ -171,25 +171,27 @@ class Workspace:
         most_bins = max(int(self.bins.columns["bins"].max()), 256)
         words = -(-self.store_rows // 64)
         listed = (self.store_rows if self._may_mask else count) + OVERRUN * threads
-        scratch = aligned(lanes, threads, layout.SCRATCH_ROWS, (most_bins + 16) * width, make=np.zeros)
+        scratch = aligned(workers, threads, layout.SCRATCH_ROWS, (most_bins + 16) * width, make=np.zeros)
         scratch[:, :, layout.IDENTITY, :most_bins] = np.arange(most_bins)
         work = Work(
             board=0,
             threads=0,
-            stats=(np.zeros if entry > 2 else np.empty)((lanes, self.store_rows * entry)),  # padding is zero
-            measured=np.empty((lanes, 3 * (count // CHUNK + 1))),
-            rows=np.empty((lanes, 2 * listed), np.uint32),
-            spans=whole(lanes, threads, nodes + 8, 2),
-            gathered=aligned(lanes, count * entry),
-            present=whole(lanes, words),
-            masks=aligned(lanes, self.max_leaves * self._may_mask, words),
-            spent=whole(lanes, nodes, min(len(self.bins.columns) + 63, _REMEMBERED) // 64),
-            built=aligned(lanes, threads, built_size * width if slots else 0),
-            slots=aligned(lanes, slots, slot_size * width),
-            lists=whole(lanes, 5, max(nodes, slots, len(self.bins.columns))),
+            stats=(np.zeros if entry > 2 else np.empty)(
+                (workers, self.store_rows * entry)
+            ),  # padding is zero
+            measured=np.empty((workers, 3 * (count // CHUNK + 1))),
+            rows=np.empty((workers, 2 * listed), np.uint32),
+            spans=whole(workers, threads, nodes + 8, 2),
+            gathered=aligned(workers, count * entry),
+            present=whole(workers, words),
+            masks=aligned(workers, self.max_leaves * self._may_mask, words),
+            spent=whole(workers, nodes, min(len(self.bins.columns) + 63, _REMEMBERED) // 64),
+            built=aligned(workers, threads, built_size * width if slots else 0),
+            slots=aligned(workers, slots, slot_size * width),
+            lists=whole(workers, 5, max(nodes, slots, len(self.bins.columns))),
             scratch=scratch,
-            small_leaves=np.empty((lanes, self.store_rows), np.uint8),
-            large_leaves=np.empty((lanes, self.store_rows), np.int32),
+            small_leaves=np.empty((workers, self.store_rows), np.uint8),
+            large_leaves=np.empty((workers, self.store_rows), np.int32),
         )
         return grown, work
 
