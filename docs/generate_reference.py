@@ -39,7 +39,7 @@ def sections() -> Iterator[str]:
     yield INTRODUCTION
     for title, cls in (("Spec", ek.Spec), ("Data", DataOptions), ("Early stopping", ek.EarlyStopping)):
         yield from (f"## {title}", summary_of(cls), *table(cls))
-    for role, title in registry.ROLES.items():
+    for role, title in sorted(registry.ROLES.items(), key=lambda each: list(registry.NOUNS).index(each[1])):
         yield f"## {title.capitalize()}"
         if shared := options_of(role):
             yield from (f"All {title} take these options.", *table(role))

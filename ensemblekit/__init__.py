@@ -1,4 +1,4 @@
-"""Ensemble learning from parts that all nest. These are the names for users; `plugin` has those for authors."""
+"""Ensemble learning from parts that all nest. These names are for users, and `plugin`'s for authors."""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -219,7 +219,7 @@ class EnsembleClassifier(ClassifierMixin, _Estimator):
             spec, dataset = super()._read(X, y, options)
             self.classes_ = np.asarray(dataset.schema.classes, y.dtype)
             return spec, dataset
-        # Here all text is a label exactly as written, though in a table "NA" would be a gap.
+        # Here all text is a label exactly as written, though in a table "NA" would be a missing value.
         distinct, codes = np.unique(y, return_inverse=True)
         spec, dataset = super()._read(X, codes if len(distinct) > 1 else y, options)
         assert isinstance(dataset.target, Classes)
@@ -235,5 +235,5 @@ class EnsembleRegressor(RegressorMixin, _Estimator):
     _kind: Kind = "regression"
 
     def predict(self, X: Any, *, exposure: Any = None, offset: Any = None) -> Floats:
-        """Return each row's number. `exposure` and `offset` are for a model that `fit` gave one as an array."""
+        """Return each row's number. `exposure` and `offset` are needed if `fit` had one as an array."""
         return self._ask(X, lambda model, X: model.predict(X, exposure=exposure, offset=offset))

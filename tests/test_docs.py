@@ -145,10 +145,17 @@ def test_the_tutorial_builds_the_example_package():
         assert written.get(path.relative_to(EXAMPLE).as_posix()) == path.read_text(encoding="utf-8"), path
 
 
-def test_the_reference_is_up_to_date():
-    fresh = runpy.run_path(str(DOCS / "generate_reference.py"))["page"]()
-    stale = (DOCS / "reference.md").read_text(encoding="utf-8") != fresh
-    assert not stale, "Run: python docs/generate_reference.py"
+@pytest.mark.parametrize("name", ["reference", "api"])
+def test_a_generated_page_is_up_to_date(name):
+    fresh = runpy.run_path(str(DOCS / f"generate_{name}.py"))["page"]()
+    stale = (DOCS / f"{name}.md").read_text(encoding="utf-8") != fresh
+    assert not stale, f"Run: python docs/generate_{name}.py"
+
+
+def test_every_name_for_authors_is_described():
+    api, tutorial = ((DOCS / name).read_text(encoding="utf-8") for name in ("api.md", "plugins.md"))
+    assert not [name for name in ek.plugin.__all__ if not re.search(rf"(## |`|`ek.){name}\b", api + tutorial)]
+    assert not re.findall(r"^.* \|  \|$", api, re.M)
 
 
 def test_every_part_and_option_is_described():
@@ -164,8 +171,8 @@ def test_every_hook_and_protocol_is_described():
     text = FENCE.sub("", (DOCS / "plugins.md").read_text(encoding="utf-8"))
     sections = dict(section.split("\n", 1) for section in text.split("\n### ")[1:])
     missing = [name for name in vars(hooks) if name.startswith("ensemblekit_") and f"`{name}`" not in text]
-    for cls in [*registry.ROLES, ek.Model, ek.Abilities]:
-        section = sections["Learner" if cls is ek.Abilities else cls.__name__]
+    for cls in [*registry.ROLES, ek.Loss, ek.Model, ek.Abilities]:
+        section = sections["Learner" if cls is ek.Abilities else cls.__name__.removeprefix("Base")]
         names = [name for name in vars(cls) if not name.startswith("_")]
         missing += [f"{cls.__name__}.{name}" for name in names if not re.search(rf"`{name}\b", section)]
     assert not missing

@@ -8,5 +8,7 @@ if TYPE_CHECKING:
 else:
 
     class cached_property(functools.cached_property):
+        """The standard one, without the lock that a fork can inherit in Python 3.11."""
+
         def __get__(self, instance: Any, owner: Any = None) -> Any:
             return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))

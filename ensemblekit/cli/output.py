@@ -41,7 +41,7 @@ def note(*sentences: str) -> None:
 
 
 def say_json(value: Any) -> None:
-    """Print strict JSON, in which an undefined figure is null."""
+    """Print strict JSON, in which an undefined score is null."""
     print(json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=2))
 
 
@@ -53,13 +53,13 @@ def say_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
         say(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def say_figures(evaluation: "Evaluation") -> None:
+def say_metrics(evaluation: "Evaluation") -> None:
     say(evaluation.heading)
-    figures = [(name, figure, evaluation.baseline[name]) for name, figure in evaluation.items()]
-    say_table([("metric", "model", "baseline"), *figures], indent="  ")
+    measured = [(name, score, evaluation.baseline[name]) for name, score in evaluation.items()]
+    say_table([("metric", "model", "baseline"), *measured], indent="  ")
 
 
-def figures_as_json(evaluation: "Evaluation") -> dict[str, Any]:
+def metrics_as_json(evaluation: "Evaluation") -> dict[str, Any]:
     return {
         name: getattr(evaluation, name)
         for name in ("metrics", "baseline", "rows", "basis", "held_out", "positive")

@@ -17,7 +17,7 @@ from ensemblekit.base.errors import DataError, EnsembleKitError
 from ensemblekit.cluster.workers import Workers, explaining_losses
 from ensemblekit.data import DataOptions, Dataset, Schema
 from ensemblekit.data.columns import Place
-from ensemblekit.data.labels import gaps_in_target
+from ensemblekit.data.labels import missing_targets
 from ensemblekit.data.notation import NUMBERS, Parser
 from ensemblekit.data.sources import Source, open_source
 from ensemblekit.engine.executor import current_executor
@@ -56,7 +56,9 @@ def open_frame(data: Any, given: Mapping[str, Any]) -> tuple[Any, dict[str, str]
 
 def each_partition(data: Any) -> Iterator[Any]:
     """Yield the partitions as pandas frames, one at a time."""
-    if isinstance(data, str | os.PathLike):  # or a gap would turn a kept column's integers into floats
+    if isinstance(
+        data, str | os.PathLike
+    ):  # or a missing value would turn a kept column's integers into floats
         data = _read_folder(os.fspath(data), dtype_backend="numpy_nullable")
     for partition in open_frame(data, {})[0].to_delayed():
         yield compute(partition)[0]
@@ -104,7 +106,7 @@ def read_partition(frame: Any, number: int, schema: Schema, roles: Mapping[str, 
             parser = Parser([column], schema.options, source.place)
             if role == "weight":
                 usable &= parser.values(name, column, NUMBERS) != 0
-            elif (gaps := gaps_in_target(column, parser, schema.labels)) is not None:
+            elif (gaps := missing_targets(column, parser, schema.labels)) is not None:
                 usable &= ~gaps
     return schema.encode_labelled(source, roles) if usable.any() else None
 

@@ -23,7 +23,7 @@ from ensemblekit.table.targets import KINDS, Kind
 
 _SAMPLE_CELLS = 1_000_000
 _SAMPLE_ROWS = 1_000, 20_000  # the fewest and the most, from all the partitions together
-_SPARE = 100  # values past a limit, since some may be spellings of one value, or of a gap
+_SPARE = 100  # values past a limit, since some may be spellings of one value, or of a missing value
 _MERGED_AT_ONCE = 8
 _Found = tuple[Any, int, int]  # witnesses, the rows that they speak for, and the size of their random sample
 
@@ -110,7 +110,7 @@ def _boil_down(frame: Any, columns: _Columns, sample: int) -> Any:
             codes, _ = column.factorize()
         except (TypeError, NotImplementedError):  # lists or mappings in cells
             codes, _ = column.map(str).factorize()
-        # Numbered again in that order, which is far cheaper than reordering the text. Gaps stay at -1.
+        # Numbered again in that order, which is far cheaper than reordering the text. Missing stays -1.
         codes, _ = pd.factorize(np.where(codes < 0, np.nan, codes)[order])
         seen = pd.Series(codes).groupby(codes).cumcount().to_numpy()
         kept.append(order[(seen < 2) & (codes < most)])

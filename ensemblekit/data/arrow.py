@@ -65,7 +65,7 @@ def to_column(values: Any, exact: bool, declared: bool = False) -> Column:
 
 
 def from_array(values: Array) -> Any:
-    """Return an array as Arrow's, with a null for each gap. Cells of mixed types become text."""
+    """Return an array as Arrow's, with a null for each missing value. Cells of mixed types become text."""
     kind = values.dtype.kind
     if kind == "O":
         cells = values.tolist()

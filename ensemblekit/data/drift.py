@@ -23,12 +23,12 @@ _RUN, _BLOCK = 1 << 11, 1 << 18  # cells that NumPy reduces at full speed, and t
 
 @attrs.frozen(eq=False)
 class Profile(Stored):
-    """Each feature's range, share of gaps and typical values in training."""
+    """Each feature's range, share of missing values and typical values in training."""
 
     low: Floats
     high: Floats
     gaps: Floats
-    typical: Floats  # (16, features): each one's own quantiles, gaps last, so these are not training rows
+    typical: Floats  # (16, features): each one's own quantiles, NaN last, so these are not training rows
     sampled: bool = False  # the ranges are a sample's, as they were for arrays until 0.2.0
 
     def __attrs_post_init__(self) -> None:
@@ -41,7 +41,7 @@ class Profile(Stored):
 
     @classmethod
     def of(cls, values: Array, sample: Array) -> "Profile":
-        """Describe a matrix. Its typical values, and the share of gaps where it has any, are the sample's."""
+        """Describe a matrix. Its typical values, and the share that is missing, are the sample's."""
         low, high, has_gaps = ranges_of(values)
         ranks = (2 * np.arange(_TYPICAL) + 1) * len(sample) // (2 * _TYPICAL)
         typical = np.sort(np.asfortranarray(sample), axis=0)[ranks].astype(np.float64)
@@ -134,7 +134,7 @@ def _is_news(share_of_gaps: float, rows: int) -> bool:
 
 
 def ranges_of(values: Array) -> tuple[Floats, Floats, Mask]:
-    """Return each column's least and greatest value, and whether it has gaps."""
+    """Return each column's least and greatest value, and whether it has missing values."""
     rows, width = values.shape
     stacked = -(-_RUN // width) if values.flags.c_contiguous else 1  # rows that are reduced as one long row
     step = max(_BLOCK // (stacked * width), 64) * stacked

@@ -28,7 +28,7 @@ def mix(hashes: Array) -> Hashes:
 
 
 def comparable(values: Array) -> Array:
-    """Return float64 values in which equal cells have equal bits: one zero, and infinity for a gap."""
+    """Return float64 values in which equal cells have equal bits: one zero, and infinity for NaN."""
     values = np.fmin(values, np.inf, dtype=np.float64)
     values += 0.0
     return values

@@ -33,8 +33,8 @@ def classes_of(labels: Sequence[str], dtype: str) -> Array:
     return np.array([_READERS[dtype](label) for label in labels], dtype)
 
 
-def gaps_in_target(column: Column, parser: Parser, known: Sequence[str] = ()) -> Mask | None:
-    """Return which rows have no target, or None if all have one. A `known` label is never a gap."""
+def missing_targets(column: Column, parser: Parser, known: Sequence[str] = ()) -> Mask | None:
+    """Return which rows have no target, or None if all have one. A `known` label is never a missing value."""
     missing = parser.options.missing
     if not isinstance(column, Coded):
         if column.dtype.kind in "biu" and not missing:
@@ -48,7 +48,9 @@ def gaps_in_target(column: Column, parser: Parser, known: Sequence[str] = ()) ->
         numbers = np.count_nonzero(readings.valid)
         if numbers > FEW_VALUES:
             absent |= readings.gaps
-        elif numbers > 1 and not readings.strays.any():  # beside 1 and 2, a dash is a gap, but "none" a class
+        elif (
+            numbers > 1 and not readings.strays.any()
+        ):  # beside 1 and 2, a dash is a missing value, but "none" a class
             absent |= readings.gaps & np.array([not text.isalpha() for text in column.texts])
     if known:
         absent &= np.array([text not in known for text in column.texts], bool)

@@ -190,7 +190,7 @@ class Parser:
         return styles.pop() if len(styles) == 1 else None
 
     def values(self, name: str, column: Column, notation: Notation, remembered: str | None = None) -> Array:
-        """Return each row's number, or date in seconds. A gap or a stray word is NaN.
+        """Return each row's number, or date in seconds. A missing value or a stray word is NaN.
 
         `remembered` is the column's style in training, if this is a later table.
         """
@@ -214,7 +214,7 @@ class Parser:
         return column
 
     def first_stray(self, column: Column, notation: Notation) -> tuple[int, str] | None:
-        """Return the first row that holds neither a value of this notation nor a gap, and its text."""
+        """Return the first row that is neither missing nor a value of this notation, and its text."""
         if not isinstance(column := _typed_as(column, notation), Coded):
             return None
         strays = self.readings(column, notation).strays

@@ -35,11 +35,11 @@ class DataOptions(Stored):
     Options:
         target: The column to predict.
         drop: Columns to leave out.
-        task: `classification`, `regression` or a plugin's; left out, it follows from the model and the target.
+        task: `classification`, `regression` or a plugin's; left out, the model and the target decide.
         positive: The class of interest. Of two, by default true, 1 or yes; else a rare one; else the second.
         categorical: Columns to take as categories, whatever they hold.
-        numeric: Columns to take as numbers; any other cell in them is a gap.
-        dates: Columns to take as dates; any other cell in them is a gap.
+        numeric: Columns to take as numbers; any other cell in them is a missing value.
+        dates: Columns to take as dates; any other cell in them is a missing value.
         weight: The column of row weights.
         exposure: The column of each row's exposure, such as its time at risk.
         offset: The column that is added to each row's score before the link.

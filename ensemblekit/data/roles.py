@@ -10,7 +10,7 @@ from ensemblekit.base.arrays import Array, Floats, Ints, Mask
 from ensemblekit.base.errors import DataError
 from ensemblekit.data.columns import Coded, Column, Place, coded, counted, shown, take
 from ensemblekit.data.inference import notation_of
-from ensemblekit.data.labels import gaps_in_target
+from ensemblekit.data.labels import missing_targets
 from ensemblekit.data.notation import DATES, NUMBERS, Notation, Parser
 from ensemblekit.data.options import ROLES, DataOptions
 from ensemblekit.data.rules import category_of
@@ -122,7 +122,7 @@ def read_labelled(
         if unweighted.any():
             rows = np.flatnonzero(~unweighted)
             notes.append(f"Set aside {counted(block.rows - len(rows), 'row')} of weight zero.")
-    if (gaps := gaps_in_target(take(roles["target"], rows), parser, labels)) is not None:
+    if (gaps := missing_targets(take(roles["target"], rows), parser, labels)) is not None:
         if gaps.all():
             raise DataError(f"The target `{titles['target']}` is missing in every row of {source.title}.")
         rows = np.flatnonzero(~gaps) if rows is None else rows[~gaps]

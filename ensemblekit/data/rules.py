@@ -40,7 +40,7 @@ class ColumnRule(Stored):
     detail: str = ""  # the column's role, or why it was left out
     categories: tuple[str, ...] = ()
     style: str | None = None  # the decimal mark or date order that the training data showed
-    lenient: bool = False  # a stray word is a gap, not an error
+    lenient: bool = False  # a stray word is a missing value, not an error
     strays: tuple[str, ...] = ()  # the first of those in training
     omitted: tuple[str, ...] = ()  # the parts of a date that are not features
 
@@ -95,7 +95,7 @@ def are_distinct_texts(texts: object, limit: int) -> bool:
 
 
 def category_of(text: str) -> str:
-    """Return a category's name. A gap turns a frame's 3 into 3.0, which must stay the same category."""
+    """Return a category's name. One NaN turns a frame's 3 into 3.0, which must stay the same category."""
     return text[:-2] if text.endswith(".0") and _WHOLE.fullmatch(text) else _plain_spaces(text)
 
 
@@ -217,7 +217,7 @@ class Encoder:
 
 
 def _refuse_serials(rule: ColumnRule, column: Coded, parser: Parser) -> None:
-    """They are no gaps, and cannot be read: programs count their days from 1900, 1904, 1960 or 1970."""
+    """They are not missing, yet cannot be read: programs count days from 1900, 1904, 1960 or 1970."""
     known = {*map(category_of, rule.strays), *(parser.options.missing or ())}
     serials = np.array([bool(_SERIAL.fullmatch(t)) and category_of(t) not in known for t in column.texts])
     if (serials := serials & (column.counts > 0)).any():

@@ -27,7 +27,7 @@ def fingerprint_of(values: Array, target: Target) -> str:
 
 
 def _orders(sample: Array) -> Ints:
-    """Return each column's rows in order, gaps last. A row in a value's last bits beats `argsort`."""
+    """Return each column's rows in order, NaN last. A row in a value's last bits beats `argsort`."""
     keys = np.fmin(sample.T, 1e308, dtype=np.float64, order="C")
     np.maximum(keys, -1e308, out=keys)
     bits, mask = keys.view(np.int64), (1 << len(sample).bit_length()) - 1

@@ -1,4 +1,4 @@
-"""How people write one number, one date or a gap.
+"""How people write one number, one date or a missing value.
 
 Some text can be read two ways, so each parser returns both readings, with NaN for one that is impossible.
 """

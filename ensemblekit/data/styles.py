@@ -32,7 +32,7 @@ class Survey:
     def _style(
         self, columns: Mapping[int, Column], column: Coded, notation: Notation, usual: str | None
     ) -> str | None:
-        """Return the style that the whole column shows, or else the witnesses, or else the `usual` one."""
+        """Return the style that the whole column shows, or else the witnesses, or else the `mode` one."""
         own = readings_of(column, notation, self.options.missing).shows
         if own == {usual}:  # no other cell could overrule both
             return usual

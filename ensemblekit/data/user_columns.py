@@ -44,7 +44,7 @@ def is_date(feature: Feature) -> bool:
 
 
 def value_text(feature: Feature, value: float) -> str:
-    """Return a value that is not a gap, as the user would write it."""
+    """Return a value that is not a missing value, as the user would write it."""
     if feature.categories is not None:
         return feature.categories[int(value)]
     if is_date(feature):

@@ -82,7 +82,7 @@ class _Delimited:
         if values.dtype.kind in "fM":
             values = np.where(np.isnan(values), "", values.astype(str))
         cells = self._cells(values.tolist())
-        if alone:  # or a gap would be a blank line, which readers skip
+        if alone:  # or a missing value would be a blank line, which readers skip
             cells = [cell or '""' for cell in cells]
         return np.fromiter(cells, object, len(cells))
 
@@ -142,7 +142,7 @@ def _quoted(text: str) -> str:
 
 
 def _write_parquet(batches: Batches, path: Path) -> None:
-    """The batches wait in a file until all their types are known: a column may start with only gaps."""
+    """The batches wait in a file until all their types are known: a column may start out empty."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 

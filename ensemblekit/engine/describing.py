@@ -30,7 +30,7 @@ def describe_ensemble(recipe: Recipe, asked: Outputs, named_loss: BaseLoss | Non
         outputs = Outputs.shared_by([description_of(each, asked) for each in recipe.learners])
         if asked.offset and outputs.link == MIXED:
             raise SpecError(
-                "The members' scores are on different scales, so an `offset` would mean something else to each.",
+                "The members' scores are on different scales, so an `offset` cannot mean one thing to all.",
                 "learner",
             )
         if named_loss is not None:

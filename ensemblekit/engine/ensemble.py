@@ -38,11 +38,12 @@ class Ensemble(Learner):
         learner: How a member is fitted: one learner, or a list of them.
         loss: What a wrong score costs. By default, the updater's own. A stack or a pool is fitted under it,
             as are those of its members that name none.
-        updater: What each round's members see. By default, the combiner's usual updater.
-        combiner: How the members make one prediction. By default, the updater's usual combiner.
+        updater: What each round's members see. By default, the combiner's default updater.
+        combiner: How the members make one prediction. By default, the updater's default combiner.
         rounds: The number of rounds, or with `early_stopping` the most. By default 100, or one per learner.
         early_stopping: Stop once held-out rows no longer gain, and keep the best round.
-        class_weight: A weight for each label, or `balanced`. It moves the labels, not the probabilities.
+        class_weight: A weight for each label, or `balanced`. Changes which class is predicted.
+            Probabilities stay calibrated.
         time_limit: Seconds after which this ensemble and all inside it stop, keeping the rounds so far.
     """
 
@@ -137,7 +138,7 @@ class Ensemble(Learner):
         if isinstance(recipe.loss, Loss):
             loss, weights = recipe.loss.prepare(job)
             recipe, job = attrs.evolve(recipe, loss=loss), attrs.evolve(job, weights=weights)
-        # Only under a loss do weighted rows sampling_prior the probabilities by a known factor, which can be undone.
+        # Only under a loss do weighted rows skew the probabilities by a known factor, which can be undone.
         balance = ClassBalance(
             decision_weights if recipe.combiner.reads_contributions else None, decision_weights
         )

@@ -67,14 +67,14 @@ class ClassBalance(Stored):
 class EnsembleModel(Model):
     """A fitted ensemble. `combined` is what its combiner made of the members in `record`."""
 
-    recipe: Recipe
-    record: Record
-    combined: Model
-    balance: ClassBalance
-    history: dict[str, Floats]
-    stop_reason: str
+    recipe: Recipe  # its parts
+    record: Record  # its rounds
+    combined: Model  # what predicts
+    balance: ClassBalance  # its class weights and sampling prior
+    history: dict[str, Floats]  # a column for each note, with a row for each round
+    stop_reason: str  # why there are no more rounds
     rows: int  # that it was fitted to
-    out_of_bag: Floats | None = transient()
+    out_of_bag: Floats | None = transient()  # the training rows' outputs, if asked for; not saved
     cautions: tuple[str, ...] | None = transient()  # about how the fit went, its members' fits included
 
     def predict(self, table: Table) -> Floats:

@@ -1,4 +1,4 @@
-"""The one step that turns gaps and categories into plain numbers, for learners that need them."""
+"""The one step that turns missing values and categories into plain numbers, for learners that need them."""
 
 import attrs
 import numpy as np
@@ -8,12 +8,12 @@ from ensemblekit.parts.model import Encoder
 from ensemblekit.table.columns import Feature, Table
 from ensemblekit.table.rows import Rows
 
-MAX_INDICATORS = 100  # for one column's commonest categories; the rest look like a gap
+MAX_INDICATORS = 100  # for one column's commonest categories; the rest look like a missing value
 
 
 @attrs.frozen(eq=False)
 class Imputer(Encoder):
-    """Numbers with gaps set to the mean, then a 0/1 column for each gap or category seen in training."""
+    """Numbers, with the mean where missing; then 0/1 columns for being missing, and for each category."""
 
     numbers: Ints  # source columns, with their least, mean and greatest finite values
     summary: Floats
@@ -38,7 +38,7 @@ class Imputer(Encoder):
 
 
 def fit_filler(rows: Rows) -> Imputer:
-    """Return the imputer for these rows. It also serves gaps that only later rows have."""
+    """Return the imputer for these rows. It also serves missing values that only later rows have."""
     source, features = np.asfortranarray(rows.table.matrix()), rows.table.features  # all work is by column
     numbers = np.array([j for j, feature in enumerate(features) if feature.categories is None], np.intp)
     values = source if len(numbers) == len(features) else source[:, numbers]

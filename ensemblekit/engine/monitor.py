@@ -23,7 +23,7 @@ from ensemblekit.parts.record import Record, Round
 from ensemblekit.parts.registry import create, name_of
 from ensemblekit.table.rows import Rows
 
-# A gain must exceed this share of the first round's figure, and what this much of one row adds to it.
+# A gain must exceed this share of the first round's score, and what this much of one row adds to it.
 _LEAST_GAIN, _LEAST_ROWS = 1e-4, 0.15
 
 
@@ -48,8 +48,8 @@ class EarlyStopping(Part):
 class Peers(Protocol):
     """The same fit on other splits of the rows."""
 
-    def pooled(self, figure: float, rows: int, round: int, at_least: int) -> float:
-        """Return the mean of this figure and theirs after a round. They will be asked up to `at_least`."""
+    def pooled(self, score: float, rows: int, round: int, at_least: int) -> float:
+        """Return the mean of this score and theirs after a round. They will be asked up to `at_least`."""
 
 
 class Monitor:
@@ -66,7 +66,7 @@ class Monitor:
         self.task, self.opening, self.stopping, self.balance = task, opening, stopping, balance
         self.history: list[dict[str, float]] = []
         self.best_round, self.best, self.least_gain = 0, math.inf, 0.0
-        self.figure = math.nan  # on the validation rows, after the latest round
+        self.score = math.nan  # on the validation rows, after the latest round
         self.metric = (stopping and stopping.metric) or self._default_metric()
         self.metric_name = name_of(self.metric) if self.metric else "loss"
         self.running = RunningOutputs(recipe, opening, validation.table) if validation else None
@@ -84,16 +84,16 @@ class Monitor:
             self._score_out_of_bag(rounds[-1], notes)
         if self.validation is None:
             return None
-        outputs, figure = self._validate(self.validation, rounds[-1], combine)
+        outputs, score = self._validate(self.validation, rounds[-1], combine)
         if self.peers and self.stopping:
             at_least = max(self.best_round, 1) + self.stopping.patience
-            figure = self.peers.pooled(figure, len(self.validation), len(rounds), at_least)
-        notes[f"validation_{self.metric_name}"] = self.figure = figure
-        cost = self.metric.to_minimise(figure) if self.metric else figure
+            score = self.peers.pooled(score, len(self.validation), len(rounds), at_least)
+        notes[f"validation_{self.metric_name}"] = self.score = score
+        cost = self.metric.to_minimise(score) if self.metric else score
         if not self.best_round and self.task.outputs.of_classes:
             # On classes that can be separated, a loss falls for ever by amounts that mean nothing.
             share = max(_LEAST_GAIN, _LEAST_ROWS / len(self.validation))
-            self.least_gain = share * abs(figure) if math.isfinite(figure) else 0.0
+            self.least_gain = share * abs(score) if math.isfinite(score) else 0.0
         if cost < self.best - self.least_gain or not self.best_round:
             self.best_round, self.best = len(rounds), math.inf if math.isnan(cost) else cost
         return outputs
@@ -158,8 +158,8 @@ class Monitor:
         if self.metric is not None:
             return self._measure(self.metric, rows, outputs())
         assert self.objective is not None
-        figure = self.objective.mean(flat(scores()))
-        return self.balance.corrected(outputs()) if self.task.job.callbacks else None, figure
+        score = self.objective.mean(flat(scores()))
+        return self.balance.corrected(outputs()) if self.task.job.callbacks else None, score
 
     def _measure(self, metric: Metric, rows: Rows, outputs: Floats) -> tuple[Floats, float]:
         described, outputs = self.task.outputs, self.balance.corrected(outputs)
@@ -177,6 +177,6 @@ class Monitor:
                     self.bagged.add(member.held_out.outputs, member.weight, member.held_out.rows)
                     self.times_left_out[member.held_out.rows] += 1
         if self.metric and self.bagged and len(rows := np.flatnonzero(self.times_left_out)):
-            _, figure = self._measure(self.metric, job.take(rows), self.bagged.outputs()[rows])
-            notes[f"out_of_bag_{self.metric_name}"] = figure
+            _, score = self._measure(self.metric, job.take(rows), self.bagged.outputs()[rows])
+            notes[f"out_of_bag_{self.metric_name}"] = score
             notes["out_of_bag_coverage"] = len(rows) / len(job)

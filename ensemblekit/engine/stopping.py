@@ -76,19 +76,19 @@ class _Peers:
         self._curves = [(Loop(Task(task.recipe, job), balance, endless), list[float]()) for job in jobs]
         self._sizes = [len(job.validation or ()) for job in jobs]
 
-    def pooled(self, figure: float, rows: int, round: int, at_least: int) -> float:
+    def pooled(self, score: float, rows: int, round: int, at_least: int) -> float:
         if behind := [each for each in self._curves if len(each[1]) < round and each[0].reason is None]:
             for _ in run_here(partial(_extend, max(round, at_least)), behind, self._table):
                 pass
-        # A fit that has ended stays at its last figure, and one that its rows leave undefined has no say.
-        figures = [
-            figure,
+        # A fit that has ended stays at its last score, and one that its rows leave undefined has no say.
+        scores = [
+            score,
             *(curve[min(round, len(curve)) - 1] if curve else np.nan for _, curve in self._curves),
         ]
         known = [
-            (each, size) for each, size in zip(figures, [rows, *self._sizes], strict=True) if each == each
+            (each, size) for each, size in zip(scores, [rows, *self._sizes], strict=True) if each == each
         ]
-        return sum(each * size for each, size in known) / sum(size for _, size in known) if known else figure
+        return sum(each * size for each, size in known) / sum(size for _, size in known) if known else score
 
     def close(self) -> None:
         for loop, _ in self._curves:
@@ -99,5 +99,5 @@ def _extend(rounds: int, peer: tuple[Loop, list[float]]) -> None:
     loop, curve = peer
     while len(curve) < rounds and loop.reason is None:
         loop.step()
-        curve += [loop.monitor.figure] * (len(loop.rounds) - len(curve))
+        curve += [loop.monitor.score] * (len(loop.rounds) - len(curve))
         raise_if_cancelled()

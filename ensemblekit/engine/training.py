@@ -172,13 +172,13 @@ def _fit(job: Job, stage: int = 0) -> Fitted:
         stage = 1
     if stage <= len(learner.transform):
         transform = learner.transform[stage - 1]
-        if not transform.needs_numbers or _is_filled(job):
+        if not transform.needs_numbers or _is_imputed(job):
             return _fit_encoded(job, transform.fit(job), stage + 1)
-        return _fit_encoded(job, fit_filler(job), stage, filled=True)
+        return _fit_encoded(job, fit_filler(job), stage, imputed=True)
 
     abilities = learner.abilities(job.target.kind)
-    if not ((abilities.gaps and (abilities.categories or _all_numbers(job))) or _is_filled(job)):
-        return _fit_encoded(job, fit_filler(job), stage, filled=True)
+    if not ((abilities.gaps and (abilities.categories or _all_numbers(job))) or _is_imputed(job)):
+        return _fit_encoded(job, fit_filler(job), stage, imputed=True)
     if isinstance(job.target, Gradients) and not abilities.gradients:
         models = run_jobs(_fit_prepared, _newton_jobs(job, job.target), job.table)
         return Fitted(job, Steps(tuple(models), job.target.max_step))
@@ -196,10 +196,10 @@ def _fit_prepared(job: Job) -> Model:
     return _fit(job, len(job.learner.transform) + 1).model
 
 
-def _fit_encoded(job: Job, encoder: Encoder, stage: int, filled: bool = False) -> Fitted:
+def _fit_encoded(job: Job, encoder: Encoder, stage: int, imputed: bool = False) -> Fitted:
     table = encoder.apply(job.table)
-    if filled or (_is_filled(job) and table.store is not job.table.store):
-        table.store.filled = True
+    if imputed or (_is_imputed(job) and table.store is not job.table.store):
+        table.store.imputed = True
     validation = job.validation and attrs.evolve(job.validation, table=encoder.apply(job.validation.table))
     resume = job.resume.model if isinstance(job.resume, Encoded) else None
     wrap: tuple[Callable[[Model], Model], ...] = (partial(Encoded, encoder), *job.wrappers)
@@ -241,8 +241,8 @@ def less_offset(rows: R) -> R:
     return attrs.evolve(rows, target=left)
 
 
-def _is_filled(job: Job) -> bool:
-    return job.table.store.filled
+def _is_imputed(job: Job) -> bool:
+    return job.table.store.imputed
 
 
 def _all_numbers(job: Job) -> bool:

@@ -68,10 +68,10 @@ def shuffling_costs(explained: ExplanationData, metric: Metric, repeats: int, si
     matrix, shuffles = original.copy(), [random.permutation(len(rows)) for _ in range(repeats)]
 
     def cost() -> float:
-        figure = explained.measure(
+        score = explained.measure(
             metric, rows, explained.model.outputs(rows.table.with_values(matrix, rows.table.features))
         )
-        return metric.to_minimise(figure)
+        return metric.to_minimise(score)
 
     unshuffled, costs = cost(), dict.fromkeys(explained.columns.names, 0.0)
     for name in costs:
@@ -90,8 +90,8 @@ def gain_shares(model: TrainedModel) -> dict[str, float] | None:
     return ranked({name: gains.get(name, 0.0) / total for name in Columns(model.schema.features).names})
 
 
-def ranked(figures: Mapping[str, float]) -> dict[str, float]:
-    return dict(sorted(figures.items(), key=lambda item: -item[1]))
+def ranked(scores: Mapping[str, float]) -> dict[str, float]:
+    return dict(sorted(scores.items(), key=lambda item: -item[1]))
 
 
 def _gains(model: Model) -> Gains | None:

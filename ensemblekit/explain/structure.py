@@ -31,7 +31,7 @@ _MOST_LABELS = 12
 @attrs.frozen
 class _Words:
     labels: Sequence[str]  # empty where the outputs are not classes
-    whole: set[str]  # the features in which training saw no gap
+    whole: set[str]  # the features in which training saw no missing value
 
 
 def describe(model: Any, *, members: int = MEMBERS) -> str:
@@ -139,7 +139,7 @@ def _trees(trees: Trees, words: _Words, most_leaves: int) -> Iterator[str]:
         return f"{words.labels[int(shares.argmax())]} ({shares.max():.1%})"
 
     yield heading
-    nodes = trees.nodes.copy()  # or rules would say "or missing" of columns that had no gaps
+    nodes = trees.nodes.copy()  # or rules would say "or missing" of columns that had no missing values
     whole = [j for j, each in enumerate(trees.features) if each.name in words.whole]
     nodes["gaps_left"][np.isin(features, whole)] = False
     trees = attrs.evolve(trees, nodes=nodes)

@@ -1,4 +1,4 @@
-"""What every exporter starts from: the formulas of a model's outputs and labels, checked against the model."""
+"""What exporters start from: the formulas of a model's outputs and labels, checked against the model."""
 
 from collections.abc import Sequence
 from typing import Any, cast
@@ -62,7 +62,7 @@ def formulas_of(model: TrainedModel, target: str) -> Formulas:
 
 
 def _culprit(path: Sequence[Model], learner: Learner) -> tuple[object, str]:
-    """Follow the models that led to one with no formula, from the outside in, and name the part that made it."""
+    """Follow the path to a model that has no formula, from the outside in, and name the part that made it."""
     for at, model in reversed(list(enumerate(path))):
         if isinstance(model, EnsembleModel):
             inside, learners = {id(each) for each in path[:at]}, model.recipe.learners

@@ -1,6 +1,6 @@
 """How a kernel's work is shared among threads.
 
-A routine is posted on a board, where each helper claims the portion of its own seat. The caller does every portion
+A routine is posted on a board, where each helper claims its own seat's portion. The caller does every portion
 that nobody has claimed, so a late or absent helper costs only speed. A hand-off takes well under a
 microsecond, against 100 through Python. Numba's `prange` would be shorter, but it survives neither a fork
 nor calls from several threads.

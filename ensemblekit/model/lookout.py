@@ -57,7 +57,7 @@ class Lookout:
         """Say whether these values surely hold nothing new to tell."""
         floor, ceiling, all_true, never_empty = self._limits[values.itemsize]
         if len(values) == 1:
-            # A gap fails both comparisons, and a far value only one.
+            # A missing value fails both comparisons, and a far value only one.
             above, below = (values >= floor).tobytes(), (values <= ceiling).tobytes()
             return above == below and (
                 above == all_true or int.from_bytes(above) & never_empty == never_empty

@@ -62,11 +62,11 @@ class Combiner(Part):
         """Raise a `SpecError` if the other parts do not suit this one."""
 
     def describe(self, members: Outputs, recipe: Recipe) -> Outputs:
-        """Say what it predicts, given what its members do. It refuses what it does not list in `passes_on`."""
+        """Say what it predicts, given what its members do. It refuses what `passes_on` does not list."""
         lost = members.names[1:] * (members.has_parameters and "parameters" not in self.passes_on)
         if lost := lost + members.extras * ("extras" not in self.passes_on):
             raise SpecError(
-                f"The combiner `{name_of(self)}` would lose its members' {' and '.join(f'`{e}`' for e in lost)}. "
+                f"The combiner `{name_of(self)}` would lose its members' `{'` and `'.join(lost)}`. "
                 "What gives an interval, or any further column, must be the outermost ensemble.",
                 "combiner",
             )

@@ -1,6 +1,6 @@
 """How a model describes its own computation: NumPy's operations, recorded in place of being done.
 
-A model's `formula` is written as its `predict` is, but on an `Expression`. Exporters and SHAP read the result.
+A model's `formula` is written as its `predict` is, but on an `Expression`. Exporters and SHAP read it.
 """
 
 from __future__ import annotations
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 # NumPy's and SciPy's elementwise functions that every exporter can write.
 ELEMENTWISE = frozenset(
-    """add subtract multiply divide negative power square sqrt absolute exp expm1 log log1p logaddexp tanh expit
-    maximum minimum greater greater_equal less less_equal equal""".split()  # noqa: SIM905
+    """add subtract multiply divide negative power square sqrt absolute exp expm1 log log1p logaddexp tanh
+    expit maximum minimum greater greater_equal less less_equal equal""".split()  # noqa: SIM905
 )
 
 
@@ -41,9 +41,9 @@ class Expression(np.lib.mixins.NDArrayOperatorsMixin):
     `ek.softmax`, a choice of columns such as `[:, 0]`, and the methods below.
     """
 
-    operation: str = "features"
+    operation: str = "features"  # the last step, for an interpreter
     operands: tuple[Any, ...] = ()  # expressions and constants
-    ndim: int = 2
+    ndim: int = 2  # 1 for an entry in each row, 2 for a row
 
     def through(self, model: Model) -> Expression:
         """Return a model's outputs for these features."""

@@ -39,15 +39,15 @@ def derive_seed(seed: int, *place: int) -> int:
 class Job(Rows):
     """One learner to be fitted to some rows. Learners see only positive weights, of mean about one."""
 
-    learner: Learner
-    seed: int = 0
+    learner: Learner  # what is to be fitted
+    seed: int = 0  # of its random stream
     columns: Ints | None = None  # the learner sees only these
     folds: int = 0  # also fit on this many folds, for held-out outputs
     fold_seed: int = 0  # jobs with the same rows and the same fold seed get the same folds
     refit: bool = True  # False: with `folds`, fit only the folds' models, and let each stop early on its fold
     left_out: tuple[Ints, Table] | None = None  # positions of rows that the job lacks, and those rows
-    validation: Rows | None = None
-    callbacks: tuple[Callback, ...] = ()
+    validation: Rows | None = None  # rows to watch, if there are any
+    callbacks: tuple[Callback, ...] = ()  # to be called after each round
     deadline: float | None = None  # as `time.time()` counts; inherited by every job inside this one
     resume: Model | None = None  # what the same job gave earlier, with fewer rounds
     wrappers: tuple[Callable[[Model], Model], ...] = ()  # what the core will put around the model, in order
@@ -72,7 +72,7 @@ class HeldOut:
     """Outputs for rows that the model had not seen."""
 
     rows: Ints  # positions among the job's rows (folds), or as the job's `left_out` gave them
-    outputs: Floats
+    outputs: Floats  # (rows, outputs)
     models: tuple[Model, ...] = ()  # one for each fold
     scores: Floats | None = None  # with folds, from a classifier that has no probabilities
 
@@ -81,12 +81,10 @@ class HeldOut:
 class Fitted:
     """A job's model, and what fitting it revealed."""
 
-    job: Job
-    model: Model
-    leaves: Ints | None = (
-        None  # if the model is `Trees`: (trees, rows), each row's leaf, counted from its root
-    )
-    held_out: HeldOut | None = None
+    job: Job  # what was asked
+    model: Model  # what the learner gave
+    leaves: Ints | None = None  # of `Trees`: (trees, rows), each row's leaf, counted from its root
+    held_out: HeldOut | None = None  # if the job asked for folds, or left rows out
 
     @property
     def trees(self) -> Trees | None:

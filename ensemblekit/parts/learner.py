@@ -25,7 +25,7 @@ class Transform(Part):
     """A change of representation, fitted on the rows of the learner that has it."""
 
     __slots__ = ()
-    needs_numbers: ClassVar[bool] = True  # gaps are filled and categories encoded first
+    needs_numbers: ClassVar[bool] = True  # missing values are imputed and categories encoded first
 
     def fit(self, job: Job) -> Encoder:
         raise NotImplementedError
@@ -37,7 +37,7 @@ class Abilities:
 
     kinds: tuple[Kind, ...] = KINDS
     weights: bool = True  # otherwise its rows are resampled
-    gaps: bool = False  # otherwise they are filled
+    gaps: bool = False  # otherwise they are imputed
     categories: bool = False  # otherwise they are one-hot encoded
     gradients: bool = False  # otherwise it is fitted to each output's Newton steps, as numbers
     probabilities: bool = True  # False: its outputs for classes are only votes

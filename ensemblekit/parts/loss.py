@@ -1,4 +1,4 @@
-"""A loss says what wrong scores cost, and how scores become predictions. Bound to rows, it is an objective."""
+"""A loss says what wrong scores cost, and how they become predictions. Bound to rows, it is an objective."""
 
 from typing import Any, ClassVar, cast
 
@@ -23,7 +23,7 @@ class Objective:
     `scores` is a vector, or (rows, width) if a row has several. Any offset has been added to them.
     """
 
-    rows: Rows
+    rows: Rows  # their target, weights and fields
 
     @property
     def width(self) -> int:
@@ -87,7 +87,7 @@ class BaseLoss(Part):
         raise NotImplementedError
 
     def link(self, scores: Floats) -> Floats:
-        """Return numbers, the probability of class 1, or those of all. Statistics calls this the inverse link."""
+        """Turn scores into numbers or probabilities. Statisticians call this the inverse link."""
         return scores
 
     @property

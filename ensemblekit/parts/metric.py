@@ -18,7 +18,7 @@ class Outcome:
 
     truth: Array  # numbers, or class codes; -1 is a class that training never saw
     outputs: Floats  # (rows, outputs)
-    weights: Floats
+    weights: Floats  # one for each row
     labels: Ints | None = None  # the class codes that the model decided on
     positive: int | None = None  # the code of the class of interest; left out, the second of two
     table: Table | None = None  # the rows, for their fields
@@ -38,9 +38,9 @@ class Metric(Part):
     needs_probabilities: ClassVar[bool] = False
 
     def measure(self, outcome: Outcome) -> float:
-        """Return the figure, or NaN where these rows leave it undefined."""
+        """Return the score, or NaN where these rows leave it undefined."""
         raise NotImplementedError
 
-    def to_minimise(self, figure: float) -> float:
-        """Return a number that is least for the best figure, and greatest for an undefined one."""
-        return math.inf if math.isnan(figure) else -figure if self.higher_is_better else figure
+    def to_minimise(self, score: float) -> float:
+        """Return a number that is least for the best score, and greatest for an undefined one."""
+        return math.inf if math.isnan(score) else -score if self.higher_is_better else score

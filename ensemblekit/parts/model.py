@@ -37,7 +37,7 @@ class Model(Stored):
         return cast(Ints, (outputs if weights is None else outputs * weights).argmax(axis=1))
 
     def decision_weights(self) -> Floats | None:
-        """Return what multiplies each class's probability in `decide`, so that an ensemble can do likewise."""
+        """Return what multiplies each class's probability in `decide`. An ensemble then does likewise."""
         return None
 
     def formula(self, features: Expression) -> Expression:

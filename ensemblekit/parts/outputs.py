@@ -28,7 +28,7 @@ MIXED = "mixed"  # members disagree. Unless their ensemble settles the matter, i
 class Outputs(Stored):
     """A description of a model's outputs."""
 
-    kind: Kind
+    kind: Kind  # of task
     names: tuple[str, ...]  # of the columns: the labels; or `prediction`, and any other parameters
     extras: tuple[str, ...] = ()  # of further columns in the target's units, such as an interval's ends
     least: float = -math.inf  # that a prediction, or an extra column, can be

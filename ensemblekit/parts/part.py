@@ -14,10 +14,10 @@ from ensemblekit.base.stored import Stored
 class Range:
     """Bounds on a number, for `Annotated` options and for a loss's targets."""
 
-    at_least: float | None = None
-    above: float | None = None
-    at_most: float | None = None
-    below: float | None = None
+    at_least: float | None = None  # a lower bound that is allowed
+    above: float | None = None  # one that is not
+    at_most: float | None = None  # an upper bound that is allowed
+    below: float | None = None  # one that is not
 
     def holds(self, value: Any) -> Any:
         """Say whether a number, or each number of an array, is in range."""

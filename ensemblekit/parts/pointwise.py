@@ -144,7 +144,7 @@ class Loss(BaseLoss):
         return float(losses.sum() / len(y) if weights is None else (losses * weights).sum() / weights.sum())
 
     def in_units(self, y: Array) -> bool:
-        """Say whether scores are in the target's own units. By default, those of numbers are, given no link."""
+        """Say whether scores are in the target's own units. By default, a number's are unless linked."""
         return y.dtype.kind == "f" and not self.has_link and not self.parameters
 
     def _on(self, y: Array) -> tuple[Callable[[Floats], Floats], Callable[[Floats], Floats]]:

@@ -21,6 +21,7 @@ class Progress:
     best: Callable[[], Any] = attrs.Factory(lambda self: self.model, takes_self=True)
 
     def with_models(self, change: Callable[[Any], Any]) -> "Progress":
+        """Return the same, with `change` applied to the models that it builds."""
         return attrs.evolve(self, model=lambda: change(self.model()), best=lambda: change(self.best()))
 
 

@@ -29,20 +29,20 @@ _GRACE = 1.0  # seconds that the combiner has once the members have used all
 class Recipe(Stored):
     """An ensemble's parts, with every default resolved. `loss` is None unless the updater takes one."""
 
-    kind: Kind
-    learners: tuple[Learner, ...]
-    loss: BaseLoss | None
-    updater: Updater[Any]
-    combiner: Combiner
-    rounds: int
+    kind: Kind  # of task
+    learners: tuple[Learner, ...]  # as listed
+    loss: BaseLoss | None  # that the updater lowers
+    updater: Updater[Any]  # plans each round
+    combiner: Combiner  # makes one model of the members
+    rounds: int  # the most that are run
 
 
 @attrs.frozen(eq=False, slots=False)
 class Task:
     """One ensemble's recipe and job. Updaters and combiners make their members' jobs from it."""
 
-    recipe: Recipe
-    job: Job
+    recipe: Recipe  # its parts
+    job: Job  # its rows and target
 
     @cached_property
     def outputs(self) -> Outputs:

@@ -15,16 +15,16 @@ from ensemblekit.parts.model import Model
 class Member(Stored):
     """A fitted model, and how much it counts."""
 
-    model: Model
-    weight: float = 1.0
-    held_out: HeldOut | None = transient()
+    model: Model  # as it was fitted
+    weight: float = 1.0  # in the sum or the vote
+    held_out: HeldOut | None = transient()  # for the combiner; not saved
 
 
 @attrs.frozen(eq=False)
 class Round(Stored):
     """The result of one round. A round with no members is not kept, and ends the fit."""
 
-    members: tuple[Member, ...] = ()
+    members: tuple[Member, ...] = ()  # those that it adds
     replaces: bool = False  # these members take the place of all earlier ones
     notes: Mapping[str, float] | None = transient()  # a row of the history
     stop: str | None = transient()  # why there should be no further round
@@ -47,7 +47,7 @@ class Record(Stored):
 
     outputs: int  # how many the model has
     start: Floats | None = None  # the scores before any member
-    rounds: tuple[Round, ...] = ()
+    rounds: tuple[Round, ...] = ()  # in order
     offset: bool = False  # each row's offset is added to its first score
 
     @property

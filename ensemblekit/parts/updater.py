@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class State:
     """What an updater remembers between rounds. Subclass it to remember more."""
 
-    task: Task
+    task: Task  # the ensemble's recipe and job
     start: Floats | None = attrs.field(default=None, kw_only=True)  # the scores before any member
     # If members see rows drawn by class, each class's chance. The model's probabilities are corrected for it,
     # and its labels are chosen as if they were not.

@@ -167,7 +167,8 @@ class _Sheet:
                 )
                 means = dict(zip(explainer.columns.names, sizes, strict=True))
                 self.ranked.sort(key=lambda name: -means[name])
-                caption = f"{'Exact' if explainer.exact else 'Sampled'} effects on the score, for {len(rows):,} rows."
+                how = "Exact" if explainer.exact else "Sampled"
+                caption = f"{how} effects on the score, for {len(rows):,} rows."
                 panels.append(
                     Panel.of("By SHAP value", effects.importance(means, "mean size of effect"), caption)
                 )

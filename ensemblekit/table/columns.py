@@ -21,8 +21,8 @@ _ALL_ROWS = np.empty(0, np.int64)
 class Feature(Stored):
     """One column of a table: numbers, or codes into `categories`."""
 
-    name: str
-    categories: tuple[str, ...] | None = None
+    name: str  # the user's own, unless it is derived
+    categories: tuple[str, ...] | None = None  # their names, by code; None for numbers
     source: str | None = None  # the user's column that this was derived from, such as a date
 
 
@@ -49,7 +49,9 @@ class Store:
         self.values, self.features = values, features
         self.fields, self.origin = fields or {}, origin
         self._copies = copies
-        self.filled = False  # it came through the filler, as will all later rows: no gaps, no categories
+        self.imputed = (
+            False  # it came through the imputer, as will all later rows: no missing values, no categories
+        )
         self.fingerprint: str | None = None  # of the user's data, as a model's schema records it
         self._derived: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
@@ -78,7 +80,7 @@ class Store:
         return (
             Store,
             (self.values, self.features, *per_row),
-            {"filled": self.filled, "fingerprint": self.fingerprint},
+            {"imputed": self.imputed, "fingerprint": self.fingerprint},
         )
 
 
@@ -117,6 +119,7 @@ class Table:
 
     @property
     def features(self) -> tuple[Feature, ...]:
+        """The columns in view."""
         features = self.store.features
         return features if self.columns is None else tuple(features[j] for j in self.columns)
 

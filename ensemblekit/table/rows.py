@@ -24,9 +24,9 @@ def is_unweighted(weights: Floats) -> bool:
 class Rows:
     """Rows of the shared table, with a target and a weight for each."""
 
-    table: Table
-    target: Target
-    weights: Floats
+    table: Table  # their features and fields
+    target: Target  # what is to be predicted
+    weights: Floats  # one for each row
 
     def __len__(self) -> int:
         return len(self.weights)

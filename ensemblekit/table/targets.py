@@ -65,7 +65,7 @@ class Target:
 class Classes(Target):
     """Class codes, to be answered with one probability for each label, seen in these rows or not."""
 
-    values: Ints
+    values: Ints  # each row's code
     labels: tuple[str, ...]  # the user's labels as text, in the order of the codes
     positive: int | None = attrs.field(default=None, kw_only=True)  # the code of the class of interest
     positive_is_named: bool = attrs.field(default=False, kw_only=True)  # by the user
@@ -92,7 +92,7 @@ class Classes(Target):
         return np.asarray(np.divide(totals.mean(), totals, out=np.ones(self.outputs), where=totals > 0))
 
     def with_positive(self, label: str | None, weights: Floats) -> Self:
-        """Fix the class of interest. Of two, it defaults to true, 1 or yes; else a rare one; else the second."""
+        """Fix the class of interest. Of two, by default true, 1 or yes; else a rare one; else the last."""
         if label is not None:
             return attrs.evolve(self, positive=self.code_of(label), positive_is_named=True)
         if self.outputs != 2:
@@ -118,7 +118,7 @@ def _plain(label: str) -> str:
 class Numbers(Target):
     """One number per row."""
 
-    values: Floats
+    values: Floats  # one for each row
     capped: Floats | None = None  # if some are wild: the values with those at the ends of the others' range
     least: float = attrs.field(default=-math.inf, kw_only=True)  # that a prediction may be: zero, for rates
     kind = "regression"
@@ -141,7 +141,7 @@ class Numbers(Target):
 class Unlabelled(Target):
     """No target at all, to be answered with one score for each row. Its `values` are zeros."""
 
-    values: Floats
+    values: Floats  # a zero for each row
     kind = "unsupervised"
 
 
@@ -153,7 +153,7 @@ class Gradients(Target):
     row's weight. They lie side by side, so that a learner that visits scattered rows fetches both at once.
     """
 
-    pairs: Floats
+    pairs: Floats  # (outputs, rows, 2)
     max_step: float = math.inf  # no answer may be further from zero
     l2: float = 0.0  # what to add to a sum of Hessians, for a learner with no penalty of its own
     same_units: bool = attrs.field(default=True, kw_only=True)  # the outputs' gradients can be compared

@@ -28,7 +28,7 @@ def check_updater(updater: Updater[Any], **partners: Any) -> None:
     """Test an updater's jobs, that it learns and repeats itself, and that its models can be continued.
 
     `partners` are options of the `Ensemble` to test it in. By default it gets a small learner, and its
-    usual loss and combiner.
+    default loss and combiner.
     """
     for rules, sample, model in _fitted(
         Rules.of(updater, Updater), updater, {"updater": updater, **partners}
@@ -49,7 +49,7 @@ def check_combiner(combiner: Combiner, **partners: Any) -> None:
     """Test a combiner's model, and that its accumulator, member weights and shortened models agree with it.
 
     `partners` are options of the `Ensemble` to test it in. By default it gets small learners, and its
-    usual updater.
+    default updater.
     """
     options = {"combiner": combiner, **partners}
     for rules, sample, model in _fitted(Rules.of(combiner, Combiner), combiner, options):

@@ -95,10 +95,13 @@ def _check_weights(rules: Rules, sample: Sample, learner: Learner) -> None:
 
 
 def _check_columns(rules: Rules, sample: Sample, learner: Learner) -> None:
-    gappy, coloured = sample.with_gaps(), sample.with_categories()
+    incomplete, coloured = sample.with_missing(), sample.with_categories()
     unseen = attrs.evolve(coloured, columns=coloured.columns | {"colour": np.full(ROWS, "mauve")})
-    for name, trials in (("gaps", [(gappy, gappy), (sample, gappy)]), ("categories", [(coloured, unseen)])):
-        mend = f"A gap or an unseen category is NaN. Handle it, or do not declare that {name} are taken."
+    for name, trials in (
+        ("gaps", [(incomplete, incomplete), (sample, incomplete)]),
+        ("categories", [(coloured, unseen)]),
+    ):
+        mend = f"A missing value or an unseen category is NaN. Handle it, or do not declare `{name}`."
         with rules(name, mend):
             for training, later in trials:
                 model = training.fit(learner)

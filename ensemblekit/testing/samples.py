@@ -52,9 +52,9 @@ class Sample:
     def table(self, model: TrainedModel) -> Table:
         return model.schema.encode(self.columns)
 
-    def with_gaps(self) -> "Sample":
-        gappy = np.where(np.arange(ROWS) % 7 == 0, np.nan, self.columns["x0"])
-        return attrs.evolve(self, columns=self.columns | {"x0": gappy})
+    def with_missing(self) -> "Sample":
+        incomplete = np.where(np.arange(ROWS) % 7 == 0, np.nan, self.columns["x0"])
+        return attrs.evolve(self, columns=self.columns | {"x0": incomplete})
 
     def with_categories(self) -> "Sample":
         colours = np.array(["red", "green", "blue"], object)[np.argsort(np.argsort(self.y)) * 3 // ROWS]

@@ -96,9 +96,9 @@ def _passed(four: Any, value: float) -> Any:
 
 @hot_loop
 def count_below(
-    thresholds: Any, used: int, values: Any, count: int, least: int, gap: int, codes: Any
+    thresholds: Any, used: int, values: Any, count: int, least: int, missing: int, codes: Any
 ) -> None:
-    """Write `least` plus the number of sorted thresholds below each value, or `gap` for a gap.
+    """Write `least` plus the number of sorted thresholds below each value, or `missing` for a missing value.
 
     Past `used`, thresholds are infinite up to the next power of two, or 16. Some of them narrow it down.
     Then all the values take each step of a binary search together, so that no load waits for the one before.
@@ -118,7 +118,7 @@ def count_below(
         step //= 2
         for i in range(count):
             ranks[i] += step * (thresholds[ranks[i] + step - 1] < values[i])
-    for i in range(count):  # a gap has passed none
-        ranks[i] += least + ((gap - least) & -np.int64(values[i] != values[i]))
+    for i in range(count):  # a missing value has passed none
+        ranks[i] += least + ((missing - least) & -np.int64(values[i] != values[i]))
     for i in range(count):  # joined with the last loop, this would be done in 64 bits
         codes[i] = ranks[i]

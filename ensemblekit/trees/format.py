@@ -23,7 +23,10 @@ NODE = np.dtype(
         ("threshold", np.float64),  # values above it go right
         ("feature", np.int32),
         ("left", np.int32),  # how many nodes further on the left child is; the right child follows it
-        ("categories", np.int32),  # where its set starts in `category_sets`; all others, and gaps, go right
+        (
+            "categories",
+            np.int32,
+        ),  # where its set starts in `category_sets`; all others, and missing values, go right
         ("gaps_left", np.int32),
     ]
 )
@@ -40,10 +43,11 @@ class Trees(Model):
     first_output: Ints  # int64, (trees)
     category_sets: Ints  # uint32: each set is a count of words, then that many words of bits
     base: Floats  # (outputs)
-    features: tuple[Feature, ...]
+    features: tuple[Feature, ...]  # of the table that it reads
 
     @property
     def count(self) -> int:
+        """How many trees there are."""
         return len(self.first_output)
 
     @property

@@ -92,7 +92,7 @@ def _rank_planes(splits: Array) -> tuple[Array, Floats, Array]:
     thresholds[plane, rank] = threshold
     steps = np.zeros(len(splits), STEP)
     steps["plane"][order], steps["cut"][order] = plane, rank
-    # A gap's code is 255. Adding one wraps it to zero, on the left.
+    # A missing value's code is 255. Adding one wraps it to zero, on the left.
     steps["shift"], steps["mask"] = splits["gaps_left"], 255
     steps["cut"] += steps["shift"]
     return planes, thresholds, steps

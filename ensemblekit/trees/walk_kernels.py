@@ -27,7 +27,7 @@ FORK = np.dtype([("threshold", np.float64), ("feature", np.uint32), ("left", np.
 @inline
 def in_set(sets: Any, start: int, code: float) -> Any:
     own = pointer(sets, start)
-    if not 0 <= code < 32.0 * own[0]:  # a gap fails this too
+    if not 0 <= code < 32.0 * own[0]:  # a missing value fails this too
         return False
     return (own[1 + (int(code) >> 5)] >> (int(code) & 31)) & 1 == 1
 
@@ -43,7 +43,7 @@ def write_forks(nodes: Any, forks: Any) -> None:
 
 @inline
 def _goes_right(node: Any, sets: Any, value: float) -> Any:
-    """Decide what a threshold cannot: for a gap, or among categories."""
+    """Decide what a threshold cannot: for a missing value, or among categories."""
     if node.feature < 0:
         return 0
     return 1 - in_set(sets, node.categories, value) if node.categories >= 0 else 1 - node.gaps_left

@@ -1,4 +1,4 @@
-"""Fit specs on parts of a table, and gather their answers for the rest, for figures, comparing and tuning."""
+"""Fit specs on parts of a table, and gather their answers for the rest, for scores, comparing and tuning."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence

@@ -39,12 +39,12 @@ from ensemblekit.workflows.predicting import as_model
 
 @attrs.frozen(eq=False, repr=False)
 class Evaluation(Mapping[str, float]):
-    """A mapping of each metric's name to its figure, which is NaN where these rows leave it undefined."""
+    """A mapping of each metric's name to its score, which is NaN where these rows leave it undefined."""
 
     metrics: dict[str, float]
     baseline: dict[str, float]  # of always answering with the training rows' class shares, mean or quantile
     rows: int
-    basis: str  # which rows the figures come from
+    basis: str  # which rows the scores come from
     held_out: bool = True  # False: some or all of them are training rows
     notes: tuple[str, ...] = ()
     predictions: dict[str, Array] | None = None  # from `cross_validate`: `row`, then what `predict` writes
@@ -93,7 +93,7 @@ def evaluate(
         exposure: Likewise, the rows' exposure.
         offset: Likewise, the rows' offsets.
         group: Likewise, the rows' groups, for a metric that reads them.
-        metrics: Names, mappings or instances, to be reported after the task's usual metrics.
+        metrics: Names, mappings or instances, to be reported after the task's default metrics.
         threads: The most threads to use.
         client: A Dask client, or a scheduler's address, to score a Dask data frame or a folder on.
     """
@@ -171,7 +171,7 @@ def _evaluate_outputs(
     sketch: RowSketch | None,
 ) -> Evaluation:
     rows, described = np.arange(len(dataset.table)), model.description
-    figures = Answers(described, rows, outputs, model.label_codes(outputs)).measure_all(dataset, metrics)
+    measured = Answers(described, rows, outputs, model.label_codes(outputs)).measure_all(dataset, metrics)
     baseline = Answers.constant(described, rows, model.baseline).measure_all(dataset, metrics)
     are_same = sketch.is_of(hashes) if sketch else fingerprint == model.schema.fingerprint
     basis, share = f"{len(rows):,} test rows", sketch.share_in(hashes) if sketch else float(are_same)
@@ -184,7 +184,7 @@ def _evaluate_outputs(
         dataset = dataset.cautioned(f"Of these rows, {share_text(share)} are training rows, {flattered}")
     warn(*dataset.cautions)
     return Evaluation(
-        figures, baseline, len(rows), basis, not share, dataset.notes, positive=described.positive_label
+        measured, baseline, len(rows), basis, not share, dataset.notes, positive=described.positive_label
     )
 
 

@@ -86,7 +86,7 @@ def target_range(dataset: Dataset) -> tuple[float, float]:
 
 
 def baseline_of(rows: Rows, described: Outputs) -> Floats:
-    """Return the outputs of a model that knows only these rows' targets: class shares, a mean or a quantile."""
+    """Return the outputs of a model that knows only these targets: class shares, a mean or a quantile."""
     loss = described.loss
     if loss and (described.statistic or described.has_parameters or isinstance(described.metric, MeanLoss)):
         start = loss.bind(attrs.evolve(rows, target=attrs.evolve(rows.target, has_offset=False))).start()

@@ -1,4 +1,4 @@
-"""Figures that say how good held-out predictions are. All are weighted.
+"""Metrics, which say how good held-out predictions are. All are weighted.
 
 A row whose class training never saw (-1) was given probability zero, and counts as wrong.
 """
@@ -90,7 +90,7 @@ class F1(_ShareOfRight):
 
 @attrs.frozen
 class Auc(_OfClasses):
-    """The area under the ROC curve: for the `positive` class, or the mean of each class's against the rest."""
+    """The area under the ROC curve: for the `positive` class, or the mean of each one's against the rest."""
 
     needs_probabilities = True
 

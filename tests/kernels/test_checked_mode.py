@@ -26,7 +26,10 @@ def by_vector(values, at):
 @parallel
 def reach(portion, portions, values, how, at):
     if portion == portions - 1:
-        values[0] = by_index(values, at) if how == 0 else by_pointer(values, at) if how == 1 else by_vector(values, at)
+        if how == 0:
+            values[0] = by_index(values, at)
+        else:
+            values[0] = by_pointer(values, at) if how == 1 else by_vector(values, at)
 
 values = np.zeros(32, np.uint8)[:16]
 reach(2, values, int(sys.argv[1]), 15)

@@ -30,11 +30,11 @@ def command(
     trust: Sequence[str],
 ) -> None:
     """Measure a model on labelled rows, beside a baseline."""
-    figures = evaluate(
+    measured = evaluate(
         load(model, trust=trust), data, target, metrics=metrics, threads=threads, client=scheduler
     )
-    output.note(*figures.notes)
+    output.note(*measured.notes)
     if as_json:
-        output.say_json(output.figures_as_json(figures) | {"notes": figures.notes})
+        output.say_json(output.metrics_as_json(measured) | {"notes": measured.notes})
     else:
-        output.say_figures(figures)
+        output.say_metrics(measured)

@@ -102,18 +102,18 @@ def command(
         output.note(_outcome(model, seconds), *(each for each in model.notes if each not in dataset.notes))
         saved = _save(model, out)
 
-        figures = None
+        measured = None
         if oof or folds or not (test_rows or no_estimate):
-            figures = _estimate(chosen, dataset, measures, watched, folds, oof)
+            measured = _estimate(chosen, dataset, measures, watched, folds, oof)
         if test_rows:
-            figures = evaluation.evaluate_dataset(model, test_rows, measures, whole_sketch(dataset))
-            output.note(*figures.notes)
+            measured = evaluation.evaluate_dataset(model, test_rows, measures, whole_sketch(dataset))
+            output.note(*measured.notes)
 
     if as_json:
-        result = {"metrics": {}} if figures is None else output.figures_as_json(figures)
+        result = {"metrics": {}} if measured is None else output.metrics_as_json(measured)
         output.say_json(result | _summary(model, dataset, saved, seconds))
-    elif figures is not None:
-        output.say_figures(figures)
+    elif measured is not None:
+        output.say_metrics(measured)
     if saved is None:
         sys.stdout.flush()
         click.get_current_context().exit(1)
@@ -170,7 +170,7 @@ def _save(model: TrainedModel, out: str | None) -> str | None:
     else:
         try:
             out = save_under_free_name(model.save, "model", "ek")
-        except EnsembleKitError as error:  # no file was asked for, so the figures still come first
+        except EnsembleKitError as error:  # no file was asked for, so the scores still come first
             output.note(f"Error: the model was not saved. {error}")
             return None
     output.note(f"Saved the model to {out}.")
@@ -189,7 +189,7 @@ def _estimate(
     output.note(f"Fitting again on parts of the rows, only for held-out figures.{skipping}")
     try:
         with output.spinner("Measuring"):
-            figures = evaluation.estimate(
+            measured = evaluation.estimate(
                 spec, dataset, metrics, folds or (FOLDS if oof else None), validation
             )
     except DataError as error:
@@ -197,10 +197,10 @@ def _estimate(
             raise
         output.note(f"There are no held-out figures. {error}")
         return None
-    if oof and figures.predictions:
-        changes = write_table([figures.predictions], oof)
-        output.note(f"Wrote {len(figures.predictions['row']):,} out-of-fold predictions to {oof}.", *changes)
-    return figures
+    if oof and measured.predictions:
+        changes = write_table([measured.predictions], oof)
+        output.note(f"Wrote {len(measured.predictions['row']):,} out-of-fold predictions to {oof}.", *changes)
+    return measured
 
 
 def _summary(model: TrainedModel, dataset: Dataset, saved: str | None, seconds: float) -> dict[str, Any]:

@@ -23,5 +23,5 @@ def command(
 ) -> None:
     """Write one HTML page that shows how a model does on labelled rows, and why."""
     check_destination(out, shared.plugin_files())
-    figures = report(load(model, trust=trust), data, out, target=target, threads=threads)
-    output.note(*figures.notes, f"Wrote {out}.")
+    measured = report(load(model, trust=trust), data, out, target=target, threads=threads)
+    output.note(*measured.notes, f"Wrote {out}.")

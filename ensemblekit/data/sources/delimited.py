@@ -200,7 +200,7 @@ class Delimited(Source):
         blanks = 0
         try:
             for row in reader:
-                if width == 1:  # here a blank line is a gap, unless only blank lines follow
+                if width == 1:  # here a blank line is a missing value, unless only blank lines follow
                     yield from ((line - back, [""]) for back in range(blanks if row else 0, 0, -1))
                     blanks = 0 if row else blanks + 1
                 if row != header and (len(row) == width or any(cell.strip() for cell in row)):

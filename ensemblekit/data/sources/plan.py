@@ -42,7 +42,7 @@ def plan_columns(sample: Sequence[Sequence[str]], wanted: Mapping[int, Want], ga
         return fractions and all(map(PLAIN[decimal].fullmatch, distinct))
 
     firsts = {j: [*itertools.islice(cells(j), 3)] for j, want in wanted.items() if want != "cells"}
-    # A gap such as -99,9 or 9999-12-31 is known by its spelling, which only text keeps.
+    # A missing value such as -99,9 or 9999-12-31 is known by its spelling, which only text keeps.
     spelled = re.search(r"\d[,-]", " ".join(gaps))
     with_commas = not spelled and any("," in cell for each in firsts.values() for cell in each)
     found = {style: [j for j in firsts if holds_numbers(j, style)] for style in [*MARKS][: 1 + with_commas]}

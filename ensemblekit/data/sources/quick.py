@@ -86,7 +86,7 @@ class QuickReader:
         plan, decimals = self._plan, {}
         numbers = self._numbers.reshape(-1)[: len(self._numbers) * self.rows].reshape(-1, self.rows)
         for home, values in zip(numbers, self._numbers, strict=True):
-            home[:] = values[: self.rows]  # closes the gaps that spare rows left
+            home[:] = values[: self.rows]  # closes the missing values that spare rows left
         for j, shown in zip(plan.numbers, self._shown.tolist(), strict=True):
             if shown & DECIMAL:
                 decimals[j] = plan.decimal
@@ -142,7 +142,7 @@ class QuickReader:
                 self._misjudged.add(j)
 
     def _read_odd_numbers(self, k: int, spans: Ints, data: Array, rows: slice) -> None:
-        """Settle what the kernel left among numbers: gaps, and cells that only `float` can round."""
+        """Read what the kernel left among numbers: missing values, and what only `float` can round."""
         plan, values = self._plan, self._numbers[k, rows]
         if (j := plan.numbers[k]) in self._misjudged:
             return

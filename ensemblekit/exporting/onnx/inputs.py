@@ -17,22 +17,22 @@ def add_features(graph: Graph, schema: Schema) -> Value:
     """Declare one matrix if all the columns are numbers, and otherwise an input for each column."""
     rules = [rule for rule in schema.columns if rule.is_feature]
     if all(rule.use == "number" for rule in rules):
-        return _with_gaps(graph.input("X", np.float64, len(rules)), schema)
+        return _with_missing(graph.input("X", np.float64, len(rules)), schema)
     inputs = [graph.input(rule.name, object if rule.use == "category" else np.float64, 1) for rule in rules]
     features = []
     for rule, column in zip(rules, inputs, strict=True):
         if rule.use == "category":
             features.append(_codes(column, rule))
         elif rule.use == "number":
-            features.append(_with_gaps(column, schema))
+            features.append(_with_missing(column, schema))
         else:
             calendar = _calendar(column)
             features += [column, *(calendar[k] for k in rule.parts)]
     return graph.apply("Concat", *features, axis=1)
 
 
-def _with_gaps(numbers: Value, schema: Schema) -> Value:
-    """Make gaps of the numbers, such as -999, that the spec lists as `missing`."""
+def _with_missing(numbers: Value, schema: Schema) -> Value:
+    """Make missing values of the numbers, such as -999, that the spec lists as `missing`."""
     for text in schema.options.missing or ():
         with contextlib.suppress(ValueError):
             numbers = numbers.apply("Equal", np.float64(text)).apply("Where", np.float64("nan"), numbers)
@@ -41,7 +41,7 @@ def _with_gaps(numbers: Value, schema: Schema) -> Value:
 
 def _codes(texts: Value, rule: ColumnRule) -> Value:
     codes = {text: code for code, text in enumerate(rule.categories)}
-    # A column of whole numbers that has gaps holds floats, whose text ends in ".0".
+    # A column of whole numbers that has missing values holds floats, whose text ends in ".0".
     codes = {f"{text}.0": code for text, code in codes.items() if re.fullmatch(r"-?\d+", text)} | codes
     codes = {unicodedata.normalize("NFD", text): code for text, code in codes.items()} | codes
     values = [float(code) for code in codes.values()]

@@ -1,6 +1,6 @@
 """The one place where an older model file becomes a current one.
 
-A step takes one object's class name and fields, as its format had them, and changes them to those of the next.
+A step takes one object's class name and fields, as its format had them, and changes them to the next's.
 The objects inside it are already current.
 """
 
@@ -41,6 +41,8 @@ def _from_1(name: str, fields: Fields) -> str:
             fields["inputs"] = {"exposure": column} if is_needed else {}
         case "ensemblekit", _, "TrainedModel":
             fields["description"] = _description_in_1(fields, _least(fields, "never_negative"))
+        case "ensemblekit_plugins", _, "Selected" | "Sieve":
+            _rename(fields, figures="measured")
         case "ensemblekit_plugins", _, "Pooled":
             fields["least"] = _least(fields, "of_rates")
         case "ensemblekit_plugins", _, "Reused":

@@ -50,11 +50,11 @@ def read_entrants(
     if any(set(spec.kinds) != kinds for spec in specs.values()):
         given.setdefault("task", kinds.pop())
     # A spec that says nothing about the data must not win by a column that another drops as a leak.
-    usual = next((spec.data for spec in specs.values() if spec.data != DataOptions()), DataOptions())
+    defaults = next((spec.data for spec in specs.values() if spec.data != DataOptions()), DataOptions())
     read: dict[str, tuple[Spec, Dataset]] = {}
     entrants = {}
     for name, spec in specs.items():
-        spec = attrs.evolve(spec, data=usual) if spec.data == DataOptions() else spec
+        spec = attrs.evolve(spec, data=defaults) if spec.data == DataOptions() else spec
         columns = repr(
             [getattr(spec.data, key) for key in _OWN_TO_A_SPEC if key not in given] + needed_features(spec)
         )

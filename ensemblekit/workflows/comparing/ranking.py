@@ -52,9 +52,9 @@ def rank(
         name: attrs.evolve(each, described=attrs.evolve(each.described, positive=shared.positive))
         for name, each in {**answers, BASELINE: baseline_answers(dataset, shared, splits)}.items()
     }
-    figures = {name: each.measure_all(dataset, metrics) for name, each in answers.items()}
-    order = sorted(answers, key=lambda name: metric.to_minimise(figures[name][ranking]))
-    if not math.isfinite(top := figures[order[0]][ranking]):
+    measured = {name: each.measure_all(dataset, metrics) for name, each in answers.items()}
+    order = sorted(answers, key=lambda name: metric.to_minimise(measured[name][ranking]))
+    if not math.isfinite(top := measured[order[0]][ranking]):
         raise DataError(f"The held-out rows leave `{ranking}` undefined. Choose another metric.")
     partitions = partitions_of(dataset, splits)
 
@@ -69,8 +69,8 @@ def rank(
                 for (blocks, widening), theirs in zip(partitions, best, strict=True)
             ]
         margin = 0.0 if name == order[0] else float(np.max(margins)) if margins else math.nan
-        score = figures[name][ranking]
-        standings.append(Standing(name, score, score - top, margin, answers[name].seconds, figures[name]))
+        score = measured[name][ranking]
+        standings.append(Standing(name, score, score - top, margin, answers[name].seconds, measured[name]))
     return Comparison(
         ranking, tuple(standings), basis_of(dataset.table, splits), positive=shared.positive_label
     )

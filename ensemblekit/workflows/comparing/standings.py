@@ -34,7 +34,7 @@ class Comparison(Mapping[str, Standing]):
 
     metric: str
     standings: tuple[Standing, ...]
-    basis: str  # which rows the figures come from
+    basis: str  # which rows the scores come from
     notes: tuple[str, ...] = ()
     positive: str | None = None  # the class that precision, recall and the like are about
 
@@ -85,5 +85,5 @@ class Comparison(Mapping[str, Standing]):
         return "\n".join([heading_of(self.basis, self.positive), *lines, conclusion])
 
 
-def _shown(figure: float, digits: int) -> str:
-    return "undefined" if math.isnan(figure) else f"{float(f'{figure:.{digits}g}'):g}"
+def _shown(score: float, digits: int) -> str:
+    return "undefined" if math.isnan(score) else f"{float(f'{score:.{digits}g}'):g}"

@@ -17,7 +17,7 @@ class Sieve(Around):
 
     positive: int
     threshold: float  # a row passes if its probability of being positive is at least this
-    figures: dict[str, float]
+    measured: dict[str, float]
     if_rejected: float  # the chance that a row which it rejects is positive after all
     if_passed: Sigmoid  # and that of a row which it passes, by its evidence
     floor: float
@@ -54,8 +54,8 @@ class Sieves(ek.Model):
     def diagnostics(self) -> ek.Tables:
         columns: dict[str, Any] = {"stage": np.arange(1, len(self.stages) + 1)}
         columns["threshold"] = np.array([stage.threshold for stage in self.stages])
-        for name in self.stages[0].figures:
-            columns[name.replace("_", " ")] = np.array([stage.figures[name] for stage in self.stages])
+        for name in self.stages[0].measured:
+            columns[name.replace("_", " ")] = np.array([stage.measured[name] for stage in self.stages])
         return {"Rejection stages, on held-out rows": columns}
 
     def verify(self) -> None:
@@ -97,9 +97,9 @@ class Rejection(ek.Combiner):
                 learner = task.learner(round)
                 if (
                     isinstance(learner, ek.Ensemble)
-                    and learner.recipe("classification").rounds > stage.figures["size"] > 0
+                    and learner.recipe("classification").rounds > stage.measured["size"] > 0
                 ):
-                    learner = attrs.evolve(learner, rounds=int(stage.figures["size"]), early_stopping=None)
+                    learner = attrs.evolve(learner, rounds=int(stage.measured["size"]), early_stopping=None)
                 again = ek.train(balanced(task.member_job(round, learner=learner, rows=reached)))
                 stage = stage if job.is_late() else attrs.evolve(stage, model=again.model)
             stages.append(stage)

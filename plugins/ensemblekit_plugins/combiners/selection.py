@@ -19,7 +19,7 @@ class Selected(ek.Model):
     names: tuple[str, ...]
     weights: Floats
     metric: str
-    figures: Floats  # each member's alone, and then that of them all
+    measured: Floats  # each member's alone, and then that of them all
 
     def predict(self, table: ek.Table) -> Floats:
         return self.average.predict(table)
@@ -29,7 +29,7 @@ class Selected(ek.Model):
 
     def diagnostics(self) -> ek.Tables:
         columns = {"member": (*self.names, "together"), "weight": np.append(self.weights, 1.0)}
-        return {"Selected members": {**columns, f"held-out {self.metric}": self.figures}}
+        return {"Selected members": {**columns, f"held-out {self.metric}": self.measured}}
 
 
 @attrs.frozen(kw_only=True)
@@ -76,10 +76,10 @@ class Selection(OnHeldOut):
         members = tuple(models[k] for k in kept)
         start = np.full(record.outputs, weights @ shifts)
         average = WeightedSum(members, weights[kept], start, Mean(), task.recipe)
-        figures = np.array([*(cost(each, None) for each in outputs), min(costs)])
-        figures = np.where(np.isinf(figures), np.nan, -figures if metric.higher_is_better else figures)
+        measured = np.array([*(cost(each, None) for each in outputs), min(costs)])
+        measured = np.where(np.isinf(measured), np.nan, -measured if metric.higher_is_better else measured)
         return Selected(
-            average, member_names(task.recipe, len(outputs)), weights, ek.name_of(metric), figures
+            average, member_names(task.recipe, len(outputs)), weights, ek.name_of(metric), measured
         )
 
     def member_weights(self, model: ek.Model, record: ek.Record) -> Floats:

@@ -87,7 +87,7 @@ class Stacking(OnHeldOut):
     """Fit a learner to the members' held-out numbers or log-probabilities (Wolpert 1992).
 
     Options:
-        learner: The learner on top. For numbers, unless it names a loss, it takes the one that its members share.
+        learner: The learner on top. For numbers, unless it names a loss, it takes the members' own.
         passthrough: Let the learner on top see the table's own columns too.
     """
 
@@ -112,7 +112,7 @@ class Stacking(OnHeldOut):
         top = self._top(members).describe(members.plain())
         if members.loss is not None and members.statistic and not top.statistic and top.loss is None:
             raise ek.SpecError(
-                f"The members estimate {members.statistic}, but `{ek.name_of(self.learner)}`, on top, takes no "
+                f"The members estimate {members.statistic}, but `{ek.name_of(self.learner)}` on top takes no "
                 "loss, and would give the mean.",
                 "combiner",
             )

@@ -194,7 +194,7 @@ def _recoding(ours: ek.Feature, theirs: ek.Feature) -> Floats | None:
     if ours.categories is None or theirs.categories is None:
         pairs = []
         for code, name in enumerate(ours.categories or theirs.categories or ()):
-            with contextlib.suppress(ValueError):  # any other category is a gap
+            with contextlib.suppress(ValueError):  # any other category is a missing value
                 pairs.append((float(name), code) if ours.categories is None else (code, float(name)))
         if not pairs:
             raise ek.DataError(f"The column `{ours.name}` is numbers in one table and text in the other.")

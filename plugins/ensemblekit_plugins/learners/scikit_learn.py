@@ -95,9 +95,9 @@ class Sklearn(ek.Learner):
         name = type(estimator).__name__
         if _estimators().get(name) is not type(estimator):
             raise ek.SpecError(f"`{name}` is not one of scikit-learn's own classifiers or regressors.")
-        usual = inspect.signature(type(estimator)).parameters
+        defaults = inspect.signature(type(estimator)).parameters
         given = estimator.get_params(deep=False).items()
-        changed = {key: value for key, value in given if repr(value) != repr(usual[key].default)}
+        changed = {key: value for key, value in given if repr(value) != repr(defaults[key].default)}
         return cls(
             estimator=name, parameters={key: _plain(value) for key, value in changed.items()}, **options
         )

@@ -63,7 +63,7 @@ class ViolaJones(ek.Updater[Survivors]):
     Options:
         recall: The least share of the positives that reach a stage which it must pass.
         false_positives: The greatest share of the negatives that reach a stage which it may pass.
-        positive: The label to be found. By default the data's `positive`, if that is given, or else the rarer.
+        positive: The label to be found. By default the data's `positive`, if given, or else the rarer.
         share: The share of the rows that is held out to set the thresholds.
     """
 
@@ -119,10 +119,10 @@ class ViolaJones(ek.Updater[Survivors]):
         floor = floor_of(outputs)
         curve = fit_sigmoid(evidence_of(outputs[passed], floor), y[passed], weights[passed])
         overall = (state.overall * [recall, false]).tolist()
-        figures = {"size": float(len(model.record.rounds) if isinstance(model, ek.EnsembleModel) else 1)}
-        figures |= {"recall": recall, "false_positives": false}
-        figures |= {"overall_recall": overall[0], "overall_false_positives": overall[1]}
-        return self._add(state, Sieve(model, state.positive, threshold, figures, float(lost), curve, floor))
+        measured = {"size": float(len(model.record.rounds) if isinstance(model, ek.EnsembleModel) else 1)}
+        measured |= {"recall": recall, "false_positives": false}
+        measured |= {"overall_recall": overall[0], "overall_false_positives": overall[1]}
+        return self._add(state, Sieve(model, state.positive, threshold, measured, float(lost), curve, floor))
 
     def replay(self, state: Survivors, round: int, members: Sequence[ek.Member]) -> ek.Round:
         assert isinstance(members[0].model, Sieve)
@@ -130,16 +130,16 @@ class ViolaJones(ek.Updater[Survivors]):
 
     def _add(self, state: Survivors, stage: Sieve) -> ek.Round:
         table, negative = state.task.job.table, truth_of(state.task.job) != state.positive
-        training, held_out, false = state.training, state.held_out, stage.figures["false_positives"]
+        training, held_out, false = state.training, state.held_out, stage.measured["false_positives"]
         state.training = training[stage.passes(stage.predict(table.take(training))) | ~negative[training]]
         state.held_out = held_out[stage.passes(stage.predict(table.take(held_out)))]
-        state.stages, state.overall = state.stages + 1, state.overall * [stage.figures["recall"], false]
+        state.stages, state.overall = state.stages + 1, state.overall * [stage.measured["recall"], false]
         stop = None
         if false > self.false_positives:
             stop = f"{self._missed(1, false)}, and was kept only because a cascade needs one"
         elif not (negative[state.training].any() and negative[state.held_out].any()):
             stop = f"the negatives ran out after stage {state.stages}, and the finished stages were kept"
-        return ek.Round((ek.Member(stage),), notes=stage.figures, stop=stop)
+        return ek.Round((ek.Member(stage),), notes=stage.measured, stop=stop)
 
     def _goal(self, state: Survivors) -> Goal:
         return Goal(state.task.job.take(state.held_out), state.positive, self.recall, self.false_positives)

@@ -62,7 +62,7 @@ class Mlp(ek.Learner):
         noise *= self.noise * smallness**0.25 * (0.3 if targets.span else 1)
         sizes = [inputs.width, *[self.width] * self.depth, job.target.outputs]
         trainer = Trainer(sizes, float(np.square(x[sample_rows(len(x))]).mean(axis=0).sum()), targets, random)
-        steps = self.steps or _usual_steps(job, inputs.width)
+        steps = self.steps or _default_steps(job, inputs.width)
 
         def checkpoints() -> Iterator[tuple[int, Layers]]:
             batches = _batches(job, x, noise, random)
@@ -86,7 +86,7 @@ class Mlp(ek.Learner):
         return Network(inputs, tuple(layers), taken, targets.span)
 
 
-def _usual_steps(job: ek.Job, inputs: int) -> int:
+def _default_steps(job: ek.Job, inputs: int) -> int:
     """Wide tables take fewer, since each costs more. Unwatched, many passes would memorise the rows."""
     steps = 8 * math.sqrt(len(job)) * min(1, 256 / inputs) ** 0.5
     if job.validation is None:
@@ -128,8 +128,8 @@ def _best(
     for step, layers in checkpoints:
         scores = signals_through(x, layers)[-1]
         for sharpness in (1.0,) if targets.span else _SHARPNESS:
-            if (figure := loss(scores * sharpness)) < least or best is None:
-                best, least = (step, rescaled(layers, sharpness)), figure
+            if (score := loss(scores * sharpness)) < least or best is None:
+                best, least = (step, rescaled(layers, sharpness)), score
         if best and step - best[0] > patience:
             break
     assert best is not None

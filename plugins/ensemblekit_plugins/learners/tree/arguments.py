@@ -1,4 +1,4 @@
-"""What the grower's kernels take. Numba infers the types, so these only tell a reader the dtype and the shape.
+"""What the grower's kernels take. Numba infers the types, so these only tell a reader each dtype and shape.
 
 A pointer is what `ensemblekit.kernels.pointer` gives. A record is one element of a dtype in `layout_kernels`.
 """

@@ -1,4 +1,4 @@
-"""Choose the ranges of values that a tree will tell apart in each column. Bin 0 holds the gaps."""
+"""Choose the ranges of values that a tree will tell apart in each column. Bin 0 holds the missing values."""
 
 import attrs
 import numpy as np
@@ -67,5 +67,5 @@ def choose_bins(table: ek.Table, most: int) -> Bins:
                     f"Column `{feature.name}` has more than the 65,535 categories that a tree takes."
                 )
             bins[j], columns["categorical"][j] = len(feature.categories) + 1, True
-    columns["bins"], columns["wide"], columns["decoder"], columns["usual"] = bins, bins > 256, -1, -1
+    columns["bins"], columns["wide"], columns["decoder"], columns["mode"] = bins, bins > 256, -1, -1
     return Bins(columns, lows, highs)

@@ -77,7 +77,7 @@ def cut_columns(
     for j in range(len(sorted_columns)):
         values, low, high = pointer(sorted_columns[j], 0), pointer(lows[j], 0), pointer(highs[j], 0)
         count = sorted_columns.shape[1]
-        while count and values[count - 1] != values[count - 1]:  # gaps sort last
+        while count and values[count - 1] != values[count - 1]:  # missing values sort last
             count -= 1
         made = max(1, _cut_column(values, count, most, pointer(work, 0), low, high))
         if not whole:  # rows outside the sample may lie between two bins
@@ -117,10 +117,10 @@ def write_bins(
 
 
 @kernel
-def list_unusual(bins: Array, usual: int, fraction: float, masks: Array, rows: Array) -> Any:
-    """List the rows outside the usual bin, which are about this fraction of all. Return how many they are."""
+def list_unusual(bins: Array, mode: int, fraction: float, masks: Array, rows: Array) -> Any:
+    """List the rows outside the commonest bin, about this fraction of all. Return how many they are."""
     for word in range(len(masks)):
-        masks[word] = ~within(pointer(bins, 64 * word), usual, 0)
+        masks[word] = ~within(pointer(bins, 64 * word), mode, 0)
     masks[len(masks) - 1] &= (1 << ((len(bins) - OVERRUN) & 63)) - 1
     return list_bits(pointer(masks, 0), 0, len(masks), 64 * fraction, pointer(rows, 0))
 

@@ -95,7 +95,7 @@ def lay_out(table: ek.Table, bins: Bins, manner: int) -> Layout:
 
 class _Bundler:
     def __init__(self, columns: Array, rows: int, combines: bool) -> None:
-        self.bins, self.usual, self.combines = columns["bins"].tolist(), columns["usual"], combines
+        self.bins, self.mode, self.combines = columns["bins"].tolist(), columns["mode"], combines
         self.bundles: list[_Bundle] = []
         self._open: list[_Bundle] = []
         self._code_of, self._pairs = np.zeros(2**16, np.uint8), np.empty(256, np.uint16)
@@ -113,8 +113,8 @@ class _Bundler:
 
     def _merge(self, j: int, narrow: Array, own: Array) -> bool:
         counts = np.bincount(sample := own[: -OVERRUN : 1 + (len(own) - OVERRUN) // 500])
-        usual = self.usual[j] = int(counts.argmax())
-        unusual = list_unusual(own, usual, 1 - counts[usual] / len(sample), self._masks, self._rows)
+        mode = self.mode[j] = int(counts.argmax())
+        unusual = list_unusual(own, mode, 1 - counts[mode] / len(sample), self._masks, self._rows)
         rows = self._rows[:unusual]  # the others keep their codes
         affordable = self.bins[j] + self.combines * len(rows) // _ROWS_PER_CODE
         for bundle in self._open:
@@ -123,7 +123,7 @@ class _Bundler:
                 narrow[bundle.place], before, most, own, rows, self._code_of, self._pairs
             ):
                 known = np.arange(256, dtype=np.uint8)[:, None] if bundle.bins is None else bundle.bins
-                bundle.bins = np.column_stack([known, np.full(256, usual, np.uint8)])
+                bundle.bins = np.column_stack([known, np.full(256, mode, np.uint8)])
                 bundle.bins[before:after] = bundle.bins[self._pairs[before:after] & 255]
                 bundle.bins[before:after, -1] = self._pairs[before:after] >> 8
                 bundle.members.append(j)
@@ -149,7 +149,7 @@ def _decoders(columns: Array, bundles: list[_Bundle]) -> Array:
         own = decoders[columns["decoder"][bundle.members[0]] :][: len(bundle.members)]
         own[:, layout.BIN_OF] = bundle.bins.T
         bins = bundle.bins[: bundle.codes].T
-        keys = np.where(bins == columns["usual"][bundle.members, None], 255, bins)  # no bin is so high
+        keys = np.where(bins == columns["mode"][bundle.members, None], 255, bins)  # no bin is so high
         own[:, layout.BY_BIN, : bundle.codes] = keys.argsort(axis=1, kind="stable")
         counts = np.bincount((keys + 256 * np.arange(len(keys))[:, None]).ravel(), minlength=256 * len(keys))
         own[:, layout.ENDS] = (counts.reshape(-1, 256) * (np.arange(256) < 255)).cumsum(axis=1)

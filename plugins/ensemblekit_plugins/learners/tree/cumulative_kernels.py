@@ -90,7 +90,7 @@ def list_occupied(width: int, bins: int, every: Histogram, sums: Histogram, code
 def unbundle(
     column: Column, decoders: Array, bundle: Histogram, total: Sums, running: Histogram, sums: Histogram
 ) -> None:
-    """Write one column's cumulative sums from its bundle's histogram. Its usual bin has the rest."""
+    """Write one column's cumulative sums from its bundle's histogram. Its commonest bin has the rest."""
     decoder = pointer(decoders, 3 * 256 * column.decoder)
     by_bin, ends = pointer(decoder, 256 * BY_BIN), pointer(decoder, 256 * ENDS)
     running[0] = running[1] = value = weight = 0
@@ -98,6 +98,6 @@ def unbundle(
         value, weight = value + bundle[2 * by_bin[k]], weight + bundle[2 * by_bin[k] + 1]
         running[2 * k + 2], running[2 * k + 3] = value, weight
     for b in range(column.bins):
-        reached, after_usual = pointer(running, 2 * ends[b]), b >= column.usual
-        sums[2 * b] = reached[0] + (total[0] - value) * after_usual
-        sums[2 * b + 1] = reached[1] + (total[1] - weight) * after_usual
+        reached, after_mode = pointer(running, 2 * ends[b]), b >= column.mode
+        sums[2 * b] = reached[0] + (total[0] - value) * after_mode
+        sums[2 * b + 1] = reached[1] + (total[1] - weight) * after_mode

@@ -216,18 +216,18 @@ def _add_unusual(
 ) -> None:
     """Add only the rows outside the first row's bin, which then gets the rest of the total."""
     width, bits, by_class = rules.width, rules.count_bits, rules.target == MANY_CLASSES
-    usual, picked = _bin_at(codes, ids[0]), pointer(stack_ints(_PICKED), 0)
+    mode, picked = _bin_at(codes, ids[0]), pointer(stack_ints(_PICKED), 0)
     for start in range(0, count, _PICKED):
         found = 0
         for k in range(start, min(start + _PICKED, count)):
             picked[found] = k
-            found += _bin_at(codes, ids[k]) != usual
+            found += _bin_at(codes, ids[k]) != mode
         for each in range(found):
             k = picked[each]
             add_entry(by_class, width, bits, entries, k, pointer(histogram, width * _bin_at(codes, ids[k])))
-            add_entry(by_class, width, bits, entries, k, pointer(histogram, width * usual))
+            add_entry(by_class, width, bits, entries, k, pointer(histogram, width * mode))
     for channel in range(width):
-        histogram[width * usual + channel] = total[channel] - histogram[width * usual + channel]
+        histogram[width * mode + channel] = total[channel] - histogram[width * mode + channel]
 
 
 @inline

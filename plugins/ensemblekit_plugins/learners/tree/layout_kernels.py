@@ -47,10 +47,10 @@ def _record(ints: str, floats: str = "", size: type = np.int64) -> np.dtype[Any]
 
 
 # `place` is the row of `narrow` or `wide` that holds the column, and `start` its first bin in a slot. If it
-# shares that row, `decoder` is its row in `decoders`, or else -1. `usual` is its commonest bin, if known.
-COLUMN = _record("bins categorical wide place start decoder usual", size=np.int32)
+# shares that row, `decoder` is its row in `decoders`, or else -1. `mode` is its commonest bin, if known.
+COLUMN = _record("bins categorical wide place start decoder mode", size=np.int32)
 UNIT = _record("codes start first_member last_member")
-# Rows of a decoder: each code's bin; the codes outside the usual bin, by bin; and where each bin's end.
+# Rows of a decoder: each code's bin; the codes outside the commonest bin, by bin; and where each bin's end.
 BIN_OF, BY_BIN, ENDS = range(3)
 # A job sees `allowed` columns, of which a node tries `tried`. A node's histograms take `bins` steps to read.
 RULES = _record(

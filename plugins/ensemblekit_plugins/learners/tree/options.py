@@ -30,7 +30,7 @@ class Tree(ek.Learner):
         monotone: Columns in which the prediction must only rise (1) or fall (-1). With two classes, that
             is the second's probability.
         bins: The most distinct values that a column keeps. `auto` keeps all on small tables, else 255.
-        min_category: Categories with fewer rows in a node go with the gaps. By default 10 on gradients, or
+        min_category: Categories with fewer rows in a node count as missing. By default 10 on gradients, or
             in a column of more than 32, unless that leaves nothing to split; and otherwise 1.
         vector_leaves: On the gradients of many classes, grow one tree for all of them, not one for each.
     """
@@ -39,7 +39,7 @@ class Tree(ek.Learner):
     max_depth: ek.Count | None = None
     max_leaves: Annotated[int, ek.Range(at_least=2, at_most=10**9)] | None = None
     min_leaf: ek.Count = 1
-    # One column, 1, is not all of them, 1.0.
+    # An int is a count of columns; a float is a fraction.
     max_features: ek.Count | ek.Share | Literal["sqrt", "log2", "auto"] | None = attrs.field(
         default=None, eq=repr
     )

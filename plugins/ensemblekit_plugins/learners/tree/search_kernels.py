@@ -254,11 +254,11 @@ def _add_times(sums: Histogram, more: Histogram, count: int, sign: int) -> None:
 
 @inline
 def _has_enough_unusual(rules: Rules, column: Column, sums: Histogram, total: Sums) -> Any:
-    """One side of any split lacks the usual bin."""
-    if column.usual < 0:
+    """One side of any split lacks the commonest bin."""
+    if column.mode < 0:
         return True
-    before = rows_in(rules, pointer(sums, 2 * column.usual - 2)) if column.usual else 0
-    return rows_in(rules, total) - rows_in(rules, pointer(sums, 2 * column.usual)) + before >= rules.min_leaf
+    before = rows_in(rules, pointer(sums, 2 * column.mode - 2)) if column.mode else 0
+    return rows_in(rules, total) - rows_in(rules, pointer(sums, 2 * column.mode)) + before >= rules.min_leaf
 
 
 @inline
@@ -274,7 +274,7 @@ def _search_slot(search: Search, data: Data, index: int, sums: Histogram) -> Non
 def _search_built(
     portion: int, portions: int, context: Context, pair: Pair, wanted: Wanted, builders: int
 ) -> None:
-    """For this portion's units: merge what was built for `pair[0]`, subtract it from `pair[1]`, and search."""
+    """For some units: merge what was built for `pair[0]`, subtract it from `pair[1]`, and search."""
     rules, data, tree, work = follow(context)
     width, units = rules.width, data.units
     searches = (

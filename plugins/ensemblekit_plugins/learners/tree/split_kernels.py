@@ -78,9 +78,9 @@ def search_numbers(
     lows: FloatPointer,
     highs: FloatPointer,
 ) -> None:
-    """Try each threshold, with the gaps, which are listed first, on the right and then on the left."""
+    """Try each threshold, with the missing values, listed first, on the right and then on the left."""
     rules, width, best, gains = search.rules, search.rules.width, search.best, row(search, GAINS)
-    first, tried, has_gaps = 0, count, sums[width - 1] != 0
+    first, tried, has_missing = 0, count, sums[width - 1] != 0
     if rules.random and count > 1:
         first, tried = 1, 1
         if count > 2:
@@ -88,10 +88,10 @@ def search_numbers(
             drawn = highs[codes[1]] * (1 - fraction) + lows[codes[count - 1]] * fraction
             while first < count - 2 and lows[codes[first + 1]] <= drawn:
                 first += 1
-            if has_gaps and mix(search.seed, ~index) % count == 0:
+            if has_missing and mix(search.seed, ~index) % count == 0:
                 first = count - 1
     growth, total, candidates = search.growth, search.total, pointer(sums, width * first)
-    for gaps_left in range(1 + has_gaps):
+    for gaps_left in range(1 + has_missing):
         without = row(search, ZEROS) if gaps_left else sums
         gain, cut = best_gain(
             rules,
@@ -109,7 +109,7 @@ def search_numbers(
         if gain < best.gain or not beats(gain, _tie(search, index), best):
             continue
         cut += first
-        if cut == 0:  # the gaps alone: the last candidate with them on the right is the same split
+        if cut == 0:  # the missing values alone: the last candidate with them on the right is the same split
             continue
         left, following = pointer(sums, width * cut), cut + 1
         while following < count and sums[width * following + width - 1] == left[width - 1]:
@@ -118,8 +118,8 @@ def search_numbers(
             search.best_sums[channel] = left[channel] - without[channel]
         best.gain, best.tie, best.column = gain, _tie(search, index), index
         best.cut, best.next = codes[cut], codes[following] if following < count else 0
-        # Gaps that training never saw here follow the heavier side.
-        best.gaps_left = gaps_left if has_gaps else 2 * weight_in(rules, left) > weight_in(rules, total)
+        # Missing values that training never saw here follow the heavier side.
+        best.gaps_left = gaps_left if has_missing else 2 * weight_in(rules, left) > weight_in(rules, total)
 
 
 @inline
@@ -162,7 +162,7 @@ def _list_categories(
 ) -> int:
     """List, with a key to sort by, the categories of `fewest` rows or more. Return how many are listed.
 
-    Gaps and the other categories make one more, the rest, listed as 0. Its sums go after all the others'.
+    Missing values and the other categories make one more, the rest, listed as 0. Its sums go last.
     """
     rules, width = search.rules, search.rules.width
     keys, ranked, rest = row(search, KEYS), row(search, RANKED), pointer(row(search, SORTED), width * count)
