@@ -14,8 +14,9 @@ from ensemblekit.parts import registry
 INTRODUCTION = """\
 # Plugin API
 
-The objects that a part is handed or returns, and the functions that it can call. All are in `ensemblekit.plugin`, and are attributes of
-`ensemblekit` too. The base classes of the parts themselves are in [the tutorial's reference](plugins.md#reference).
+The objects that a part is handed or returns, and the functions that it can call. All are in
+`ensemblekit.plugin`, and are attributes of `ensemblekit` too. The base classes of the parts themselves
+are in [the tutorial's reference](plugins.md#reference).
 
 This page is generated from the code by `python docs/generate_api.py`."""
 IN_THE_TUTORIAL = (*registry.ROLES, plugin.Loss, plugin.Model, plugin.Abilities, plugin.Part, plugin.Stored)
@@ -73,9 +74,10 @@ def sections() -> Iterator[str]:
     )
     yield "## Types"
     yield (
-        "`Floats`, `Ints` and `Mask` are NumPy arrays of float64, integers and booleans, and `Array` is any. `Kind` is the name of a "
-        "task. `Tables` maps titles to tables, each a dict of columns. `Count`, `Positive`, `NonNegative`, `Share`, `Probability` "
-        "and `SearchSpace` are for [options](plugins.md#options-and-saving). `EVERY_KIND` is for `kinds`, and `hookimpl` marks a hook."
+        "`Floats`, `Ints` and `Mask` are NumPy arrays of float64, integers and booleans, and `Array` is "
+        "any. `Kind` is the name of a task. `Tables` maps titles to tables, each a dict of columns. "
+        "`Count`, `Positive`, `NonNegative`, `Share`, `Probability` and `SearchSpace` are for "
+        "[options](plugins.md#options-and-saving). `EVERY_KIND` is for `kinds`, and `hookimpl` marks a hook."
     )
 
 

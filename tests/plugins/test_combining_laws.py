@@ -81,7 +81,7 @@ def subjects():
     [
         ("stacking", lambda model, x: model.predict_proba(x).max(axis=1).mean()),
         ("calibrated", lambda model, x: model.predict_proba(x).max(axis=1).mean()),
-        ({"type": "selection", "metric": "accuracy"}, lambda model, x: model.ensemble.combined.figures[-1]),
+        ({"type": "selection", "metric": "accuracy"}, lambda model, x: model.ensemble.combined.measured[-1]),
         ({"type": "cascade", "folds": 5}, lambda model, x: model.ensemble.combined.shares[0, 3]),
     ],
 )
