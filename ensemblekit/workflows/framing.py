@@ -46,7 +46,8 @@ def outputs_of(job: Job, dataset: Dataset) -> Outputs:
     rates, metric = "exposure" in dataset.schema.inputs, outputs.metric
     if rates and outputs.has_parameters:
         raise SpecError("An `exposure` cannot scale a loss's several parameters. Give an `offset`.")
-    if outputs.loss is None and (implied := _implied_loss(dataset)) and not found_in(job.learner, BaseLoss):
+    implied = None if outputs.loss else _implied_loss(dataset)
+    if implied and all(each == implied for each in found_in(job.learner, BaseLoss)):
         metric = implied.own_metric()
     least = max(outputs.least, asked.least)
     return attrs.evolve(outputs, offset=asked.offset, rates=rates, least=least, metric=metric)

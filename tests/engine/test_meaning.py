@@ -312,14 +312,16 @@ def test_an_offset_of_many_classes_and_an_exposure_of_any_are_refused():
         ek.fit("gradient_boosting", TRAIN, np.where(TRUTH["rare"], "a", "b"), exposure="z")
 
 
-@pytest.mark.parametrize("name", ["gradient_boosting", "linear", "auto", "stacking", "random_forest"])
+@pytest.mark.parametrize(
+    "name", ["gradient_boosting", "linear", "auto", "stacking", "random_forest", "voting"]
+)
 def test_counts_with_an_exposure_imply_poisson(name):
     X, years, y = TRAIN[["x", "z"]], np.exp(TRAIN.base.to_numpy()), TRUTH["based_count"]
     model = ek.fit(name, X, y, exposure=years)
     assert ek.name_of(model.description.metric) == "poisson_deviance"
-    assert (model.description.link == "log") == (name != "random_forest")
+    assert (model.description.link == "log") == (name not in ("random_forest", "voting"))
     assert np.abs(model.predict(X, exposure=1) / np.exp(1 + X.x) - 1).median() < (
-        0.3 if "forest" in name else 0.1
+        0.3 if name in ("random_forest", "voting") else 0.1
     )
     assert ek.fit(name, X, y + 0.5, exposure=years).description.metric is None
 
@@ -344,3 +346,14 @@ def test_the_command_writes_what_predict_columns_gives(tmp_path, monkeypatch, ca
     assert "favours `churned`" in capsys.readouterr().err
     columns = pd.DataFrame(ek.load("model.ek").predict_columns("train.csv"))
     pd.testing.assert_frame_equal(pd.read_csv("out.csv").iloc[:, :3], columns, check_dtype=False)
+
+
+def test_a_saved_member_has_an_offset_just_if_the_fit_does(tmp_path):
+    spec = {"model": {"learner": [{"type": "saved", "path": tmp_path / "model.ek"}], "combiner": "mean"}}
+    for saved, other in [({"offset": "base"}, {"drop": "base"}), ({"drop": "base"}, {"offset": "base"})]:
+        (member := ek.fit("linear", TRAIN, TRUTH["shifted"], **saved)).save(tmp_path / "model.ek")
+        assert ek.fit(spec, TRAIN, TRUTH["shifted"], **saved).predict(LATER) == pytest.approx(
+            member.predict(LATER)
+        )
+        with pytest.raises(ek.SpecError, match="both have an `offset`"):
+            ek.fit(spec, TRAIN, TRUTH["shifted"], **other)

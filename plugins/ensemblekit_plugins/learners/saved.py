@@ -114,11 +114,12 @@ class Saved(ek.Learner):
     def describe(self, asked: ek.Outputs) -> ek.Outputs:
         if (own := self._model.description).kind != asked.kind:
             return super().describe(asked)  # and `fit` refuses it
-        if own.offset and not asked.offset:
-            raise ek.SpecError(f"{self.path} has an `offset`, so this fit needs one too.")
+        if own.offset != asked.offset:
+            raise ek.SpecError(f"{self.path} and this fit must both have an `offset`, or neither.")
         task = {"positive": asked.positive, "positive_is_named": asked.positive_is_named, "rates": False}
-        names, shiftable = asked.names if asked.of_classes else own.names, own.shiftable and not own.offset
-        return attrs.evolve(own, **task, names=names, shiftable=shiftable)  # type: ignore[arg-type]
+        names = asked.names if asked.of_classes else own.names
+        # It is not fitted again, so it cannot follow targets that have had an offset taken from them.
+        return attrs.evolve(own, **task, names=names, shiftable=False)  # type: ignore[arg-type]
 
     @property
     def _model(self) -> ek.TrainedModel:
