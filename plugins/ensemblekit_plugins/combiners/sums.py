@@ -45,7 +45,7 @@ class WeightedSum(ek.Model):
         return total.scores()
 
     def predict(self, table: ek.Table) -> Floats:
-        return _linked(self.scores(table), self.recipe)
+        return _linked(self.scores(table) if self.offset else self._total(table), self.recipe)
 
     def score_formula(self, features: ek.Expression) -> ek.Expression:
         total: Any
