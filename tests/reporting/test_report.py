@@ -46,7 +46,7 @@ def test_the_page_needs_nothing_else_and_shows_text_as_text(mixed, tmp_path):
         assert {SCRIPT, IMAGE, PRICE, "_日本"} <= set(page.locator("svg text").all_text_contents())
         assert SCRIPT in page.locator("td").all_inner_texts()
         assert {"ROC", "Calibration", "Error and its bound"} <= set(page.locator("h3").all_inner_texts())
-        assert "On 100 test rows" in page.locator("h2").all_inner_texts()
+        assert "On 100 test rows, with _日本 as the positive class" in page.locator("h2").all_inner_texts()
 
 
 def test_the_command_warns_of_training_rows_and_spares_its_inputs(mixed, tmp_path, capsys):
