@@ -60,9 +60,7 @@ def _terms_of_a_sum(recipe: Recipe, asked: Outputs) -> Outputs:
     kind = recipe.updater.member_kind(recipe.kind)
     plain = asked.plain() if kind == Classes.kind else Outputs(kind=kind, names=("prediction",))
     members = Outputs.shared_by([each.describe(plain) for each in recipe.learners])
-    further = " and ".join(
-        f"`{name}`" for name in (*members.names[1:] * members.has_parameters, *members.extras)
-    )
+    further = " and ".join(f"`{name}`" for name in (*members.parameters, *members.extras))
     if given := members.statistic or further or "only amounts" * (members.least > -math.inf):
         raise SpecError(
             f"`{name_of(recipe.updater)}` adds up its members' plain predictions, but these give {given}. "

@@ -76,7 +76,7 @@ def task_of(model: TrainedModel) -> str:
     described = model.description
     what = described.statistic or ("a number" if schema.kind in KINDS else "a score")
     what = f"one of {len(schema.labels):,} classes ({labels})" if schema.labels else what
-    further = (*described.names[1:] * described.has_parameters, *described.extras)
+    further = (*described.parameters, *described.extras)
     what += f", with {' and '.join(further)}" * bool(further)
     columns = counted(sum(rule.is_feature for rule in schema.columns), "column")
     positive = "" if described.positive is None else f" The class of interest is {described.positive_label}."

@@ -63,8 +63,8 @@ class Combiner(Part):
 
     def describe(self, members: Outputs, recipe: Recipe) -> Outputs:
         """Say what it predicts, given what its members do. It refuses what `passes_on` does not list."""
-        lost = members.names[1:] * (members.has_parameters and "parameters" not in self.passes_on)
-        if lost := lost + members.extras * ("extras" not in self.passes_on):
+        further = {"parameters": members.parameters, "extras": members.extras}
+        if lost := [name for kind, names in further.items() if kind not in self.passes_on for name in names]:
             raise SpecError(
                 f"The combiner `{name_of(self)}` would lose its members' `{'` and `'.join(lost)}`. "
                 "What gives an interval, or any further column, must be the outermost ensemble.",

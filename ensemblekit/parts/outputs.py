@@ -88,9 +88,9 @@ class Outputs(Stored):
         return self.kind == Classes.kind
 
     @property
-    def has_parameters(self) -> bool:
-        """Whether there are several columns that are not classes, such as a mean and a scale."""
-        return len(self.names) > 1 and not self.of_classes
+    def parameters(self) -> tuple[str, ...]:
+        """The columns after the prediction, such as a scale. Classes have none."""
+        return () if self.of_classes else self.names[1:]
 
     @property
     def positive_label(self) -> str | None:
@@ -141,7 +141,7 @@ class Outputs(Stored):
         if self.least == -math.inf:
             return outputs
         return np.maximum(
-            outputs, [self.least, *[-math.inf] * (len(self.names) - 1)] if self.has_parameters else self.least
+            outputs, [self.least, *[-math.inf] * len(self.parameters)] if self.parameters else self.least
         )
 
     def in_target_units(self, outputs: Floats, table: Table) -> Floats:

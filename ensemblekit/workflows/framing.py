@@ -44,7 +44,7 @@ def outputs_of(job: Job, dataset: Dataset) -> Outputs:
     with attributing_errors():
         outputs = description_of(job.learner, asked)
     rates, metric = "exposure" in dataset.schema.inputs, outputs.metric
-    if rates and outputs.has_parameters:
+    if rates and outputs.parameters:
         raise SpecError("An `exposure` cannot scale a loss's several parameters. Give an `offset`.")
     implied = None if outputs.loss else _implied_loss(dataset)
     if implied and all(each == implied for each in found_in(job.learner, BaseLoss)):
@@ -89,7 +89,7 @@ def target_range(dataset: Dataset) -> tuple[float, float]:
 def baseline_of(rows: Rows, described: Outputs) -> Floats:
     """Return the outputs of a model that knows only these targets: class shares, a mean or a quantile."""
     loss = described.loss
-    if loss and (described.statistic or described.has_parameters or isinstance(described.metric, MeanLoss)):
+    if loss and (described.statistic or described.parameters or isinstance(described.metric, MeanLoss)):
         start = loss.bind(attrs.evolve(rows, target=attrs.evolve(rows.target, has_offset=False))).start()
         return np.asarray(loss.outputs(start[None], described.kind)[0])
     return np.resize(rows.target.baseline(rows.weights if rows.weighted else None), len(described.names))

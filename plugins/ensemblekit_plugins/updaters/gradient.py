@@ -65,7 +65,7 @@ class Gradient(Descent):
         # As classes become sure their Hessians vanish, but not their steps, which few rows cannot support.
         l2 = min(1.0, 1000 / len(state.y)) if self.damped and task.recipe.kind == "classification" else 0.0
         target = ek.Gradients(pairs, state.step_limit if state.curved else np.inf, l2)
-        target = _of_parameters(target) if task.outputs.has_parameters else target
+        target = _of_parameters(target) if task.outputs.parameters else target
         jobs = [task.member_job(round, target=target, rows=rows, columns=columns)]
         if not round and state.curved and (excess := _excess_of_wild_rows(state)) is not None:
             jobs.append(task.member_job(round, 1, target=excess))

@@ -34,7 +34,7 @@ class Stagewise(Descent):
         return kind if (kind, self.members) == ("classification", "classifiers") else "regression"
 
     def describe(self, outputs: ek.Outputs) -> ek.Outputs:
-        if outputs.has_parameters and self.members == "classifiers":
+        if outputs.parameters and self.members == "classifiers":
             raise ek.SpecError(
                 "For a loss of several scores, give `stagewise` `members: regressors`.", "updater"
             )
@@ -48,9 +48,7 @@ class Stagewise(Descent):
 
     def plan(self, state: Scores, round: int) -> Sequence[ek.Job]:
         task, own = state.task, state.task.job.target
-        target: ek.Classes | ek.Gradients = ek.Gradients(
-            state.pairs, same_units=not task.outputs.has_parameters
-        )
+        target: ek.Classes | ek.Gradients = ek.Gradients(state.pairs, same_units=not task.outputs.parameters)
         weights = None
         if isinstance(own, ek.Classes) and self.members == "classifiers":
             # A classifier is fitted to the way downhill, weighted by how steep it is.
